@@ -1,0 +1,3 @@
+from kokanee.cli.main import main
+
+main()

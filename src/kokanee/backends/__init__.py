@@ -1,0 +1,1 @@
+"""Back ends: the operations that a model is made of, on one kind of device."""

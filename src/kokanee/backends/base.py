@@ -1,0 +1,177 @@
+"""What models and searches may ask of a back end, and the data in which they ask it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from typing import Any, Literal, NamedTuple, Protocol
+
+import numpy as np
+
+from kokanee.compiled import record
+
+PAGE = 16  # cells per cache page; a cell holds one token's keys and values in every layer
+
+Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
+Rows = Any  # a back end's own matrix of activations, [rows, width], with no padding rows
+Packed = Mapping[str, np.ndarray]  # one weight in a back end's own layout; "shape" starts with its first size
+
+
+@dataclass(frozen=True)
+class Linear:
+    weight: np.ndarray  # [outputs, inputs]
+    bias: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Norm:
+    gain: np.ndarray
+    bias: np.ndarray | None = None
+
+
+@dataclass(frozen=True)
+class Table:
+    rows: np.ndarray  # [tokens or positions, width]
+
+
+@dataclass(frozen=True)
+class DistanceBias:
+    values: np.ndarray  # [heads, 2 * reach + 1], by key position minus query position, clamped
+
+
+Weight = Linear | Norm | Table | DistanceBias
+
+
+class Heads(NamedTuple):
+    number: int
+    size: int
+    scale: float  # multiplies query-key products
+
+
+SPAN = record(slot="i4", first="i4", rows="i4")  # one request's consecutive rows
+
+
+class Keys(NamedTuple):
+    """Where each request's cached keys and values are."""
+
+    pages: np.ndarray  # int32 [slots, most pages]: cell c is in page pages[slot, c // PAGE]
+    lengths: np.ndarray  # int32 [slots]: cells in use
+
+
+class Layout(NamedTuple):
+    """The rows of one pass.
+
+    A request's hypotheses share its `own` cells. Each row sees those that its mask names, so
+    a beam is reordered by copying masks, never keys or values.
+    """
+
+    spans: np.ndarray  # SPAN [requests]
+    tokens: np.ndarray  # int32 [rows]
+    positions: np.ndarray  # int32 [rows]
+    cells: np.ndarray  # int32 [rows]: where the row's key and value go
+    masks: np.ndarray  # uint16 [rows, most pages]: one bit per visible own cell
+    cell_positions: np.ndarray  # int32 [slots, most pages * PAGE]: the position held by each own cell
+    own: Keys
+    source: Keys
+    watched: np.ndarray  # uint8 [slots]: whether the request wants its attention to the source
+    attention: np.ndarray  # float32 [rows, longest watched source]: the answer, for those
+
+
+# Token classes, as bits.
+JOINS, BREAKS = 1, 2  # the token's text starts with a word character, or with another (or ends the text)
+
+QUERY = record(
+    pending="?",  # rows that are not pending keep their earlier answer
+    repeated="?", normaliser="f4",  # set by an answer; if the row is asked again, only its bans and draw may differ
+    best="i4",  # how many of the best tokens to return
+    temperature="f4",
+    renormalise="?",  # whether probabilities sum to one after edits, or before
+    # Ranges of Queries.ids:
+    allow="i4", allows="i4",  # only these tokens; allows is -1 if there is no such list
+    want="i4", wants="i4",  # scores to return whatever their rank
+    repeat="i4", repeats="i4",  # distinct tokens that pay the repetition penalty
+    ban="i4", bans="i4",
+    ban_classes="u1",
+    want_classes="u1",  # also return the best token of these classes
+    repetition_penalty="f4",
+    penalise_logits="?",  # the repetition penalty scales logits, not log-probabilities
+    penalised="i4", penalty="f4",  # one token's log-probability loses this much
+    # Sampling: in place of the best tokens, the one that `draw`, uniform in [0, 1), selects.
+    sample="?", draw="f8", top_k="i4", top_p="f4", epsilon="f4",
+    ranked="i4", found="i4",  # the answer's length without the wanted tokens, and with them
+)  # fmt: skip
+
+
+class Queries(NamedTuple):
+    """What each row wants to know of its next-token distribution, and room for the answer."""
+
+    rows: np.ndarray  # QUERY [rows]
+    ids: np.ndarray  # int32
+    classes: np.ndarray  # uint8 [vocabulary]; read only by rows that name a class
+    tokens: np.ndarray  # int32 [rows, widest answer]: best first, then the wanted; none impossible
+    scores: np.ndarray  # float32, likewise: log-probabilities
+
+
+class Operations(Protocol):
+    """The mathematics. All of it is row by row, so no row's result depends on another request."""
+
+    def embed(self, table: Packed, scale: float, positions: Packed | None) -> Rows:
+        """Each row's token embedding times `scale`, plus its position's."""
+
+    def norm(self, x: Rows, weights: Packed, epsilon: float, centre: bool) -> Rows:
+        """Layer norm, or RMS norm without `centre`."""
+
+    def linear(self, x: Rows, weights: Packed, add_to: Rows | None = None) -> Rows:
+        """The product plus its bias. `add_to`, a residual, is added and may be overwritten."""
+
+    def logits(self, x: Rows, weights: Packed) -> Rows:
+        """A `linear` whose result goes to `Lane.select`."""
+
+    def activate(self, x: Rows, function: Activation, times: Rows | None = None) -> Rows:
+        """The function of `x`, which may be overwritten, optionally gating `times`."""
+
+    def attend_self(self, qkv: Rows, heads: Heads, layer: int, bias: Packed | None, causal: bool) -> Rows:
+        """Cache the rows' keys and values and attend: in own cells if causal, else in source cells."""
+
+    def remember(self, kv: Rows, heads: Heads, layer: int) -> None:
+        """Cache the rows' keys and values in source cells."""
+
+    def attend_source(self, q: Rows, heads: Heads, layer: int) -> Rows:
+        """Attend to what `remember` cached."""
+
+    def watch(self, q: Rows, heads: Heads, layer: int, shares: np.ndarray) -> None:
+        """Add each head's attention weights, times its share, to `Layout.attention`."""
+
+
+Program = Callable[[Layout, int, int], Rows]  # (layout, requests, rows); valid until the next call
+
+
+class Lane(Protocol):
+    """One thread's working memory on a back end."""
+
+    def record(self, function: Callable[[Operations], Rows | None], cache: "PagePool") -> Program:
+        """Run `function` once to learn its operations; the result repeats them on any rows."""
+
+    def select(self, logits: Rows, queries: Queries, rows: int) -> None:
+        """Answer the pending queries. This may change `logits`."""
+
+    def assist(self) -> bool:
+        """From another thread: share this lane's work until it pauses. Says whether there was any."""
+
+    def dismiss(self) -> None:
+        """Make the threads in `assist` return."""
+
+
+class PagePool(Protocol):
+    page_bytes: int
+
+    def resize(self, pages: int) -> None:
+        """Make room for this many pages, forgetting all contents."""
+
+
+class Backend(Protocol):
+    layout_name: str  # differs whenever `pack` would give different arrays
+
+    def pack(self, weight: Weight) -> Packed: ...
+
+    def lane(self) -> Lane: ...
+
+    def page_pool(self, layers: int, heads: Heads) -> PagePool: ...

@@ -1,0 +1,1 @@
+"""The CPU back end: Numba kernels, replayed from a record of the model's operations."""

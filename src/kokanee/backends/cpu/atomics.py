@@ -1,0 +1,36 @@
+"""Atomic access to int64 words, and polite spinning, for threads that share one step."""
+
+import platform
+import sys
+
+from llvmlite import ir
+from numba.core import types
+
+from kokanee.backends.cpu.emit import I32, Value, at, call, compiled_as
+
+INT = types.int64
+
+
+@compiled_as(INT, None, INT)
+def read(builder: ir.IRBuilder, words: Value, index: Value) -> Value:
+    return builder.load_atomic(at(builder, words, index), "acquire", 8)
+
+
+@compiled_as(types.void, None, INT, INT)
+def write(builder: ir.IRBuilder, words: Value, index: Value, value: Value) -> None:
+    builder.store_atomic(value, at(builder, words, index), "release", 8)
+
+
+@compiled_as(INT, None, INT, INT)
+def add(builder: ir.IRBuilder, words: Value, index: Value, amount: Value) -> Value:
+    """Returns the word as it was."""
+    return builder.atomic_rmw("add", at(builder, words, index), amount, "acq_rel")
+
+
+@compiled_as(types.void, types.boolean)
+def pause(builder: ir.IRBuilder, give_way: Value) -> None:
+    """One turn of a waiting loop. With `give_way`, let another thread have the core."""
+    if platform.machine().lower() in ("x86_64", "amd64"):
+        call(builder, "llvm.x86.sse2.pause", ir.VoidType())
+    with builder.if_then(give_way, likely=False):
+        call(builder, "SwitchToThread" if sys.platform == "win32" else "sched_yield", I32)

@@ -1,0 +1,142 @@
+"""The CPU back end as the rest of Kokanee sees it: memory, recorded programs and candidate selection."""
+
+import mmap
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kokanee.backends.base import PAGE, Heads, Layout, Operations, Packed, Program, Queries, Rows, Weight
+from kokanee.backends.cpu import attention, packing, select, tape
+from kokanee.backends.cpu.emit import LANES
+from kokanee.backends.cpu.isa import ISA
+from kokanee.backends.cpu.logits import row_floats
+from kokanee.backends.cpu.recorder import Recorder
+from kokanee.backends.cpu.replay import BOARD_WORDS, DISMISSALS, replay
+from kokanee.backends.cpu.tape import F32, U16, padded
+from kokanee.compiled import address
+
+
+class Memory:
+    """Zeroed, page-aligned memory that costs nothing until it is touched."""
+
+    def __init__(self) -> None:
+        self.bytes = np.zeros(0, np.uint8)
+        self.address = 0
+
+    def reserve(self, size: int) -> int:
+        """The address of at least `size` bytes. Growing forgets the contents."""
+        if size > len(self.bytes):
+            private = {"flags": mmap.MAP_PRIVATE} if hasattr(mmap, "MAP_PRIVATE") else {}
+            mapping = mmap.mmap(-1, size + size // 2, **private)
+            with suppress(AttributeError, OSError):  # only a hint, and only on Linux
+                mapping.madvise(mmap.MADV_HUGEPAGE)
+            self.bytes = np.frombuffer(mapping, np.uint8)
+            self.address = address(self.bytes)
+        return self.address
+
+
+class CpuPagePool:
+    def __init__(self, layers: int, heads: Heads, stored: np.dtype) -> None:
+        self.layer_elements = heads.number * 2 * PAGE * padded(heads.size, LANES)
+        self.page_elements = layers * self.layer_elements
+        self.page_bytes = self.page_elements * stored.itemsize
+        self.memory = Memory()
+
+    def resize(self, pages: int) -> None:
+        self.memory.reserve(pages * self.page_bytes)
+
+
+class CpuRows(NamedTuple):
+    """A program's result, still in its arena."""
+
+    arena: Memory
+    place: tuple[int, int, int]  # a tape.MATRIX
+    rows: int
+    summarised: bool = True  # as logits.py describes
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "CpuRows":
+        """Logits that come from elsewhere."""
+        (count, size), arena = values.shape, Memory()
+        arena.reserve(4 * count * row_floats(size))
+        rows = cls(arena, (0, row_floats(size), size), count, summarised=False)
+        rows.numpy()[:] = values
+        return rows
+
+    def numpy(self) -> np.ndarray:
+        start, stride, width = self.place
+        floats = self.arena.bytes[4 * start * self.rows : 4 * (start + stride) * self.rows].view(np.float32)
+        return floats.reshape(self.rows, stride)[:, :width]
+
+
+class CpuLane:
+    def __init__(self, threads: int, weights: np.dtype, stored: np.dtype) -> None:
+        self._threads = threads
+        self._types = np.zeros(0, weights), np.zeros(0, stored)
+        self._board = np.zeros(BOARD_WORDS, np.int64)
+        self._pass = np.zeros(1, tape.PASS)
+        self._addresses = address(self._board), address(self._pass)
+        self._header = self._pass.view(np.int64)[: tape.PASS.names.index("spans")]
+        self._scratch = Memory()
+        self._bound: dict[str, np.ndarray] = {}
+        self._selecting = np.zeros(1, tape.OPERATION)
+        self._selecting["kind"] = tape.SELECT
+        self._selecting_address = address(self._selecting)
+
+    def _bind(self, names: Sequence[str], arrays: Sequence[np.ndarray]) -> None:
+        for name, array in zip(names, arrays, strict=True):
+            if self._bound.get(name) is not array:
+                self._bound[name] = array
+                self._pass[name] = address(array), array.strides[0]
+
+    def _lead(self, work: tuple[int, ...], scratch_floats: int, cache: tuple[int, int, int] = (0, 0, 0)) -> None:
+        """`work` and `cache` are the fields of tape.PASS before and after the scratch space."""
+        scratch_floats = padded(scratch_floats)
+        scratch = self._scratch.reserve(4 * scratch_floats * self._threads)
+        self._header[:] = (*work, scratch, scratch_floats, *cache)
+        replay(*self._addresses, self._threads, *self._types)
+
+    def record(self, function: Callable[[Operations], Rows | None], cache: Any) -> Program:
+        recorder = Recorder()
+        result = function(recorder)
+        operations, arena = recorder.tape(), Memory()
+        recorded = address(operations)
+
+        def program(layout: Layout, requests: int, rows: int) -> CpuRows | None:
+            self._bind(tape.LAYOUT_ARRAYS, (*layout[:6], *layout.own, *layout.source, *layout[8:]))
+            cells = PAGE * max(layout.own.pages.shape[1], layout.source.pages.shape[1])
+            work = recorded, len(operations), rows, requests, arena.reserve(4 * rows * recorder.floats_per_row)
+            pool = cache.memory.address, cache.page_elements, cache.layer_elements
+            self._lead(work, max(attention.scratch_floats(recorder.largest_head, cells), recorder.widest_input), pool)
+            return result and CpuRows(arena, result.place, rows)
+
+        return program
+
+    def select(self, logits: CpuRows, queries: Queries, rows: int) -> None:
+        self._bind(tape.QUERY_ARRAYS, queries)
+        self._selecting["source"], self._selecting["mode"] = logits.place, logits.summarised
+        self._lead((self._selecting_address, 1, rows, 0, logits.arena.address), select.scratch_floats(logits.place[2]))
+
+    def assist(self) -> bool:
+        return replay(*self._addresses, 0, *self._types)
+
+    def dismiss(self) -> None:
+        self._board[DISMISSALS] += 1
+
+
+class CpuBackend:
+    def __init__(self, precision: str, threads: int) -> None:
+        self._quantised, self._threads = precision == "int8", threads
+        self._stored = U16 if self._quantised and ISA.has_float16 else F32  # float16, for tables and the cache
+        self.layout_name = f"cpu-{ISA.name}-{precision}"
+
+    def pack(self, weight: Weight) -> Packed:
+        return packing.pack(weight, self._quantised, self._stored)
+
+    def lane(self) -> CpuLane:
+        return CpuLane(self._threads, np.dtype(np.int8) if self._quantised else F32, self._stored)
+
+    def page_pool(self, layers: int, heads: Heads) -> CpuPagePool:
+        return CpuPagePool(layers, heads, self._stored)

@@ -1,0 +1,84 @@
+"""All that differs between processors: the int8 dot product and the size of a register tile."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from llvmlite import ir
+from numba.core import codegen, config
+
+from kokanee.backends.cpu.emit import I16, I32, LANES, Value, call, join, pieces, shuffle, vector
+
+Dot = Callable[[ir.IRBuilder, Value, Value, Value], Value]
+"""(sums int32[n], activations int8[4n], weights int8[4n]) -> sums plus each lane's four products."""
+
+
+@dataclass(frozen=True)
+class InstructionSet:
+    name: str
+    needs: frozenset[str]  # LLVM feature names
+    dot: Dot
+    dot_lanes: int  # int32 lanes in one register
+    tile_rows: int
+    tile_vectors: int  # 16-lane vectors across a tile
+    activation_offset: int = 0  # 128 where the instruction takes unsigned activations
+    has_float16: bool = True
+
+    @property
+    def panel(self) -> int:
+        """Output columns that are packed, and computed, together."""
+        return self.tile_vectors * LANES
+
+    def dot16(self, builder: ir.IRBuilder, sums: Value, activations: Value, weights: Value) -> Value:
+        """`dot` on 16 lanes. Every lane has the same four activations."""
+        count = LANES // self.dot_lanes
+        repeated = pieces(builder, activations, count)[0]
+        pairs = zip(pieces(builder, sums, count), pieces(builder, weights, count), strict=True)
+        return join(builder, [self.dot(builder, part, repeated, columns) for part, columns in pairs])
+
+
+def _instruction(name: str) -> Dot:
+    return lambda builder, sums, activations, weights: call(builder, name, sums.type, sums, activations, weights)
+
+
+def _dot_avx2(builder: ir.IRBuilder, sums: Value, activations: Value, weights: Value) -> Value:
+    # pmaddubsw saturates at 32767. With the weight's sign moved to the activation, a pair of
+    # products is at most 2 * 127 * 127 = 32258, so the sum is exact.
+    sizes = call(builder, "llvm.abs.v32i8", weights.type, weights, ir.IntType(1)(0))
+    signed = call(builder, "llvm.x86.avx2.psign.b", weights.type, activations, weights)
+    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", vector(I16, 16), sizes, signed)
+    ones = ir.Constant(vector(I16, 16), [1] * 16)
+    return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, ones))
+
+
+def _dot_portable(builder: ir.IRBuilder, sums: Value, activations: Value, weights: Value) -> Value:
+    def widened(value: Value, start: int) -> Any:
+        return builder.sext(shuffle(builder, value, range(start, value.type.count, 2)), vector(I16, 8))
+
+    even, odd = (builder.mul(widened(activations, start), widened(weights, start)) for start in (0, 1))
+    pairs = builder.add(even, odd)  # at most 32258
+    for start in (0, 1):
+        sums = builder.add(sums, builder.sext(shuffle(builder, pairs, range(start, 8, 2)), vector(I32, 4)))
+    return sums
+
+
+_AVX2 = frozenset({"avx2", "fma", "f16c"})
+_AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512vnni"}
+
+INSTRUCTION_SETS = (  # best first
+    InstructionSet("avx512-vnni", _AVX512, _instruction("llvm.x86.avx512.vpdpbusd.512"), 16, 6, 4, 128),
+    InstructionSet("avx-vnni", _AVX2 | {"avxvnni"}, _instruction("llvm.x86.avx512.vpdpbusd.256"), 8, 6, 1, 128),
+    InstructionSet("avx2", _AVX2, _dot_avx2, 8, 4, 1),
+    InstructionSet("arm-dot", frozenset({"dotprod"}), _instruction("llvm.aarch64.neon.sdot.v4i32.v16i8"), 4, 6, 1),
+    InstructionSet("portable", frozenset(), _dot_portable, 4, 2, 1, has_float16=False),
+)
+
+
+def _best() -> InstructionSet:
+    chosen = getattr(config, "CPU_FEATURES", None)  # NUMBA_CPU_FEATURES, which Numba compiles for
+    listed = codegen.get_host_cpu_features() if chosen is None else chosen
+    features = {name[1:] for name in listed.split(",") if name.startswith("+")}
+    return next(candidate for candidate in INSTRUCTION_SETS if candidate.needs <= features)
+
+
+ISA = _best()

@@ -1,0 +1,61 @@
+"""Put weights in the order, and the precision, in which the kernels read them."""
+
+import numpy as np
+
+from kokanee.backends.base import DistanceBias, Linear, Norm, Packed, Table, Weight
+from kokanee.backends.cpu.emit import FLOAT16_MAX, LANES
+from kokanee.backends.cpu.isa import ISA
+from kokanee.backends.cpu.tape import ALIGN, padded
+
+_CHUNK = 1024  # output columns packed at a time, which bounds the temporary arrays
+
+
+def pack(weight: Weight, quantised: bool, stored: np.dtype) -> Packed:
+    match weight:
+        case Linear():
+            return _pack_linear(weight, quantised)
+        case Norm(gain, bias):
+            return {"terms": _widen(np.stack([gain, np.zeros_like(gain) if bias is None else bias])), "shape": np.array(gain.shape)}
+        case Table(rows):
+            if stored.itemsize == 2:
+                rows = np.clip(rows, -FLOAT16_MAX, FLOAT16_MAX, out=np.empty(rows.shape, np.float16)).view(stored)
+            return {"rows": _widen(rows, stored), "shape": np.array(rows.shape)}
+        case DistanceBias(values):
+            return {"values": np.pad(values.astype(np.float32), [(0, 0), (LANES, LANES)], mode="edge")}
+
+
+def _widen(matrix: np.ndarray, dtype: np.dtype | type = np.float32, rows: int = 0) -> np.ndarray:
+    wide = np.zeros((rows or len(matrix), padded(matrix.shape[1])), dtype)
+    wide[: len(matrix), : matrix.shape[1]] = matrix
+    return wide
+
+
+def _hadamard() -> np.ndarray:
+    """The inverse of the rotation that rowwise.quantise applies to each block of inputs."""
+    matrix = np.ones((1, 1), np.float32)
+    while len(matrix) < ALIGN:
+        matrix = np.block([[matrix, matrix], [matrix, -matrix]])
+    return matrix / np.float32(ALIGN)
+
+
+def _pack_linear(linear: Linear, quantised: bool) -> Packed:
+    """`weights` is [panels, depth / n, panel, n] for n inputs per instruction; `columns` is as the tile reads it."""
+    outputs, inputs = linear.weight.shape
+    width, depth, together = padded(outputs), padded(inputs), 4 if quantised else 1
+    weights = np.empty((width // ISA.panel, depth // together, ISA.panel, together), "i1" if quantised else "f4")
+    columns = np.zeros((3, width), np.float32)
+    columns[1] = 1
+    if linear.bias is not None:
+        columns[2, :outputs] = linear.bias
+    for first in range(0, width, _CHUNK):
+        last = min(first + _CHUNK, width)
+        chunk = _widen(linear.weight[first:last], rows=last - first)
+        if quantised:
+            chunk = (chunk.reshape(-1, ALIGN) @ _hadamard()).reshape(chunk.shape)
+            columns[1, first:last] = scales = np.maximum(np.abs(chunk).max(axis=1), 1e-20) / np.float32(127)
+            np.rint(chunk / scales[:, None], out=chunk)
+            columns[0, first:last].view(np.int32)[:] = -ISA.activation_offset * chunk.sum(axis=1, dtype=np.int32)
+        panels = chunk.astype(weights.dtype).reshape(-1, ISA.panel, depth // together, together)
+        weights[first // ISA.panel : last // ISA.panel] = panels.transpose(0, 2, 1, 3)
+    by_panel = np.ascontiguousarray(columns.reshape(3, -1, ISA.panel).transpose(1, 0, 2))
+    return {"weights": weights, "columns": by_panel, "shape": np.array([outputs, inputs])}

@@ -1,0 +1,128 @@
+"""The `Operations` of the CPU: each call adds to a tape, and nothing is computed until it is replayed."""
+
+from collections import defaultdict
+from typing import Any
+
+import numpy as np
+
+from kokanee.backends.base import Activation, Heads, Packed
+from kokanee.backends.cpu import tape
+from kokanee.backends.cpu.emit import LANES
+from kokanee.backends.cpu.logits import row_floats
+from kokanee.backends.cpu.tape import CAUSAL, MIX, OPERATION, STORE, WATCH, padded
+from kokanee.compiled import address
+from kokanee.errors import ModelError
+
+
+def _same_width(one: int, other: int) -> None:
+    """Kernels check no bounds, so a model that does not fit together must never reach them."""
+    if one != other:
+        raise ModelError(f"the weights do not fit the model's configuration: a size of {one} meets one of {other}")
+
+
+class Band:
+    """A matrix's place in the arena. Dropping the last reference frees it for a later operation."""
+
+    def __init__(self, start: int, stride: int, width: int, free: list[int]) -> None:
+        self.place, self.width, self._free = (start, stride, width), width, free
+        self.quantised: Band | None = None  # products of one input share it
+
+    def __del__(self) -> None:
+        self._free.append(self.place[0])
+
+
+class Recorder:
+    def __init__(self) -> None:
+        self.floats_per_row = 0
+        self.largest_head = self.widest_input = 0
+        self.arrays: list[np.ndarray] = []  # all that the tape points at
+        self._operations: list[np.ndarray] = []
+        self._free: dict[int, list[int]] = defaultdict(list)
+
+    def tape(self) -> np.ndarray:
+        return np.array(self._operations, OPERATION)
+
+    def _band(self, width: int, floats: int = 0) -> Band:
+        stride = padded(floats or width) + LANES  # not a power of two, or rows would share cache sets
+        free = self._free[stride]
+        if not free:
+            free.append(self.floats_per_row)
+            self.floats_per_row += stride
+        return Band(free.pop(), stride, width, free)
+
+    def _add(self, kind: int, **fields: Any) -> None:
+        operation = np.zeros((), OPERATION)
+        operation["kind"] = kind
+        for name, value in fields.items():
+            if isinstance(value, np.ndarray):
+                self.arrays.append(value)
+                operation[name] = address(value)
+            elif value is not None:
+                operation[name] = value.place if isinstance(value, Band) else value
+        self._operations.append(operation)
+
+    def embed(self, table: Packed, scale: float, positions: Packed | None) -> Band:
+        out = self._band(int(table["shape"][1]))
+        _same_width(out.width, int((positions or table)["shape"][1]))
+        placed = {"extra": positions["rows"], "size": len(positions["rows"])} if positions else {}
+        self._add(tape.EMBED, target=out, weights=table["rows"], scale=scale, **placed)
+        return out
+
+    def norm(self, x: Band, weights: Packed, epsilon: float, centre: bool) -> Band:
+        _same_width(x.width, int(weights["shape"][0]))
+        out = self._band(x.width)
+        self._add(tape.NORM, source=x, target=out, weights=weights["terms"], scale=epsilon, mode=centre)
+        return out
+
+    def linear(self, x: Band, weights: Packed, add_to: Band | None = None) -> Band:
+        return self._multiply(x, weights, add_to, tape.ADD if add_to else 0)
+
+    def logits(self, x: Band, weights: Packed) -> Band:
+        size = int(weights["shape"][0])
+        return self._multiply(x, weights, self._band(size, row_floats(size)), tape.SUMMARISE)
+
+    def _multiply(self, x: Band, weights: Packed, out: Band | None, mode: int) -> Band:
+        outputs, inputs = map(int, weights["shape"])
+        _same_width(x.width, inputs)
+        _same_width(out.width if out else outputs, outputs)
+        if weights["weights"].dtype == np.int8:
+            if x.quantised is None:
+                x.quantised = self._band(x.width, padded(x.width) // 4 + 1)
+                self._add(tape.QUANTISE, source=x, target=x.quantised)
+                self.widest_input = max(self.widest_input, padded(x.width))
+            x = x.quantised
+        out = out or self._band(outputs)
+        matrices = {"weights": weights["weights"], "extra": weights["columns"]}
+        self._add(tape.LINEAR, source=x, target=out, mode=mode, **matrices)
+        out.quantised = None
+        return out
+
+    def activate(self, x: Band, function: Activation, times: Band | None = None) -> Band:
+        _same_width(x.width, (times or x).width)
+        self._add(tape.ACTIVATE, target=x, other=times, mode=tape.ACTIVATIONS.index(function))
+        x.quantised = None
+        return x
+
+    def _attend(self, x: Band, heads: Heads, layer: int, mode: int, **fields: Any) -> None:
+        _same_width(x.width, heads.number * heads.size * (2 * bool(mode & STORE) + bool(mode & (MIX | WATCH))))
+        self.largest_head = max(self.largest_head, heads.size)
+        shape = {"heads": heads.number, "size": heads.size, "scale": heads.scale}
+        self._add(tape.ATTEND, source=x, layer=layer, mode=mode, **shape, **fields)
+
+    def attend_self(self, qkv: Band, heads: Heads, layer: int, bias: Packed | None, causal: bool) -> Band:
+        out = self._band(heads.number * heads.size)
+        _same_width(len(bias["values"]) if bias else heads.number, heads.number)
+        biased = {"weights": bias["values"], "reach": bias["values"].shape[1] // 2 - LANES} if bias else {}
+        self._attend(qkv, heads, layer, STORE | MIX | CAUSAL * causal, target=out, **biased)
+        return out
+
+    def remember(self, kv: Band, heads: Heads, layer: int) -> None:
+        self._attend(kv, heads, layer, STORE)
+
+    def attend_source(self, q: Band, heads: Heads, layer: int) -> Band:
+        out = self._band(q.width)
+        self._attend(q, heads, layer, MIX, target=out)
+        return out
+
+    def watch(self, q: Band, heads: Heads, layer: int, shares: np.ndarray) -> None:
+        self._attend(q, heads, layer, WATCH, extra=np.array(shares, np.float32))

@@ -1,0 +1,108 @@
+"""Kernels that treat each row by itself: embedding, norms, activations and quantising."""
+
+import math
+
+import numpy as np
+
+from kokanee.backends.cpu.emit import LANES
+from kokanee.backends.cpu.isa import ISA
+from kokanee.backends.cpu.tape import ALIGN, F32, GELU, GELU_TANH, I32, RELU, U8, round_up, row_address, row_of
+from kokanee.backends.cpu.vectors import (
+    Vector,
+    absolute,
+    exp,
+    fma,
+    hadamard,
+    keep_first,
+    lane_max,
+    lane_sum,
+    larger,
+    load,
+    splat,
+    store,
+    store_rounded,
+)
+from kokanee.compiled import Record, kernel, pointer
+
+OFFSET = ISA.activation_offset
+
+
+@kernel
+def embed(run: Record, op: Record, row: int, stored: np.dtype) -> None:
+    width = round_up(op.target.width, ALIGN)
+    out, table, places = row_of(run, op.target, row), pointer(op.weights, stored), pointer(op.extra, stored)
+    token = pointer(run.tokens.address, I32)[row]
+    position = min(pointer(run.positions.address, I32)[row], op.size - 1)
+    for i in range(0, width, LANES):
+        value = load(table, token * width + i) * op.scale
+        if op.extra:
+            value = value + load(places, position * width + i)
+        store(out, i, value)
+
+
+@kernel
+def norm(run: Record, op: Record, row: int) -> None:
+    x, out, terms = row_of(run, op.source, row), row_of(run, op.target, row), pointer(op.weights, F32)
+    size = op.source.width
+    width = round_up(size, ALIGN)
+    total = squares = splat(0)
+    if op.mode:
+        for i in range(0, width, LANES):
+            total = total + load(x, i)
+    mean = splat(lane_sum(total) / size)
+    for i in range(0, width, LANES):
+        centred = keep_first(load(x, i) - mean, size - i, 0)
+        squares = fma(centred, centred, squares)
+    scale = splat(1 / math.sqrt(lane_sum(squares) / size + op.scale))
+    for i in range(0, width, LANES):
+        store(out, i, fma((load(x, i) - mean) * scale, load(terms, i), load(terms, width + i)))
+
+
+@kernel
+def _gelu(x: Vector) -> Vector:
+    # Abramowitz and Stegun 7.1.26: erfc to 1.5e-7.
+    size = absolute(x)
+    t = 1 / fma(size, 0.3275911 / math.sqrt(2), 1)
+    series = fma(fma(fma(fma(1.061405429, t, -1.453152027), t, 1.421413741), t, -0.284496736), t, 0.254829592) * t
+    return larger(x, 0) - size * series * exp(x * x * -0.5) * 0.5
+
+
+@kernel
+def activate(run: Record, op: Record, row: int) -> None:
+    x, times = row_of(run, op.target, row), row_of(run, op.other, row)
+    function, gated = op.mode, op.other.width > 0
+    for i in range(0, round_up(op.target.width, ALIGN), LANES):
+        value = load(x, i)
+        if function == RELU:
+            value = larger(value, 0)
+        elif function == GELU:
+            value = _gelu(value)
+        else:  # both are x * sigmoid(inner)
+            inner = fma(value * value, 0.044715, 1) * value * math.sqrt(8 / math.pi) if function == GELU_TANH else value
+            value = value / (1 + exp(0 - larger(inner, -60)))
+        store(x, i, value * load(times, i) if gated else value)
+
+
+@kernel
+def quantise(run: Record, op: Record, row: int, scratch: int) -> None:
+    """Round to int8 with one scale for the row, which follows its bytes.
+
+    Trained models have a few inputs that dwarf the rest, and would leave them almost no bits.
+    A Hadamard rotation of each block of 64 spreads them out; the weights hold its inverse.
+    """
+    x, start, rotated = row_of(run, op.source, row), row_address(run, op.target, row), pointer(scratch, F32)
+    width, top = round_up(op.source.width, ALIGN), splat(1e-20)
+    for i in range(0, width, ALIGN):
+        a, b = hadamard(load(x, i)), hadamard(load(x, i + 16))
+        c, d = hadamard(load(x, i + 32)), hadamard(load(x, i + 48))
+        a, b, c, d = a + b, a - b, c + d, c - d
+        a, b, c, d = a + c, b + d, a - c, b - d
+        top = larger(top, larger(larger(absolute(a), absolute(b)), larger(absolute(c), absolute(d))))
+        store(rotated, i, a)
+        store(rotated, i + 16, b)
+        store(rotated, i + 32, c)
+        store(rotated, i + 48, d)
+    scale = pointer(start + width, F32)[0] = lane_max(top) / np.float32(127)
+    inverse = splat(np.float32(1) / scale)
+    for i in range(0, width, LANES):
+        store_rounded(pointer(start, U8), i, load(rotated, i) * inverse, OFFSET)

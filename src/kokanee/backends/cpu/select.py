@@ -1,0 +1,184 @@
+"""From a row of logits to the few tokens that its query asks for. The row is edited in place."""
+
+import math
+
+import numpy as np
+
+from kokanee.backends.base import QUERY
+from kokanee.backends.cpu.emit import LANES
+from kokanee.backends.cpu.logits import (
+    BLOCK,
+    CHOICE,
+    best_tokens,
+    blocks_of,
+    log_sum,
+    row_floats,
+    summarise,
+    summarise_all,
+    sums_of,
+    tops_of,
+)
+from kokanee.backends.cpu.tape import F32, I32, U8, round_up, row_of
+from kokanee.backends.cpu.vectors import load, splat, store
+from kokanee.compiled import Pointer, Record, kernel, pointer
+
+
+def scratch_floats(vocabulary: int) -> int:
+    return 2 * row_floats(vocabulary)
+
+
+@kernel
+def _value(logits: Pointer, size: int, token: int) -> float:
+    """A block whose summary says that it is impossible may still hold its old logits."""
+    return logits[token] if tops_of(logits, size)[token // BLOCK] > -np.inf else np.float32(-np.inf)
+
+
+@kernel
+def _change(logits: Pointer, size: int, token: int, value: float) -> None:
+    if _value(logits, size, token) > -np.inf:
+        logits[token] = value
+        summarise(logits, size, token // BLOCK)
+
+
+@kernel
+def _penalise_repeats(query: Record, ids: Pointer, logits: Pointer, size: int, origin: float) -> None:
+    for place in range(query.repeat, query.repeat + query.repeats):
+        value = logits[ids[place]] - origin
+        value = value * query.repetition_penalty if value < 0 else value / query.repetition_penalty
+        _change(logits, size, np.int64(ids[place]), origin + value)
+
+
+@kernel
+def _keep_only(query: Record, ids: Pointer, logits: Pointer, size: int, saved: Pointer) -> None:
+    """The ids are sorted."""
+    for place in range(query.allows):
+        saved[place] = logits[ids[query.allow + place]]
+    for block in range(blocks_of(size)):
+        tops_of(logits, size)[block] = -np.inf
+    place = 0
+    while place < query.allows:
+        block = ids[query.allow + place] // BLOCK
+        for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
+            store(logits, i, -np.inf)
+        while place < query.allows and ids[query.allow + place] // BLOCK == block:
+            logits[ids[query.allow + place]] = saved[place]
+            place += 1
+        summarise(logits, size, block)
+
+
+@kernel
+def _edit(query: Record, ids: Pointer, classes: Pointer, logits: Pointer, size: int, summarised: bool, spare: Pointer) -> None:
+    """All of a query's edits but its bans. Sets its normaliser."""
+    if query.temperature != 1:
+        coolness = splat(1 / query.temperature)
+        for i in range(0, round_up(size, BLOCK), LANES):
+            store(logits, i, load(logits, i) * coolness)
+    if query.temperature != 1 or not summarised:
+        summarise_all(logits, size)
+    if query.penalise_logits:
+        _penalise_repeats(query, ids, logits, size, np.float32(0))
+    query.normaliser = log_sum(logits, size)
+    if not query.penalise_logits:
+        _penalise_repeats(query, ids, logits, size, query.normaliser)
+    if query.penalty:
+        _change(logits, size, np.int64(query.penalised), logits[query.penalised] - query.penalty)
+    if query.ban_classes:
+        banned = query.ban_classes
+        for token in range(size):
+            logits[token] = np.float32(-np.inf) if classes[token] & banned else logits[token]
+        summarise_all(logits, size)
+    if query.allows >= 0:
+        _keep_only(query, ids, logits, size, spare)
+
+
+@kernel
+def _draw_from_all(logits: Pointer, size: int, draw: float, normaliser: float) -> int:
+    tops, sums, chosen, seen = tops_of(logits, size), sums_of(logits, size), -1, 0.0
+    for block in range(blocks_of(size)):
+        if tops[block] > normaliser - 40:
+            mass = sums[block] * math.exp(tops[block] - normaliser)
+            chosen = block * BLOCK
+            if seen + mass > draw:
+                break
+            seen += mass
+    for token in range(chosen, chosen + BLOCK if chosen >= 0 else chosen):
+        if logits[token] > normaliser - 40:
+            chosen, seen = token, seen + math.exp(logits[token] - normaliser)
+            if seen > draw:
+                break
+    return chosen
+
+
+@kernel
+def _draw(query: Record, logits: Pointer, size: int, heap: Pointer) -> int:
+    """A token drawn from what top-k, then top-p, then epsilon leave; -1 if none is possible."""
+    normaliser = log_sum(logits, size)
+    if not query.top_k and query.top_p >= 1 and not query.epsilon:
+        return _draw_from_all(logits, size, query.draw, normaliser)
+    count = min(query.top_k or 8, size)
+    while True:  # sort only as much of the vocabulary as the cut needs
+        found = best_tokens(logits, size, count, heap)
+        whole = 0.0 if query.top_k else 1.0
+        for place in range(found if query.top_k else 0):
+            whole += math.exp(heap[place].value - normaliser)
+        kept, mass = 0, 0.0
+        while kept < found and (query.top_p >= 1 or mass < query.top_p * whole):
+            chance = math.exp(heap[kept].value - normaliser)
+            if kept and chance < query.epsilon * whole:
+                break
+            kept, mass = kept + 1, mass + chance
+        if query.top_k or kept < count or count == size:
+            break
+        count = min(6 * count, size)
+    left = query.draw * mass
+    for place in range(kept):
+        left -= math.exp(heap[place].value - normaliser)
+        if left < 0 or place == kept - 1:
+            return heap[place].token
+    return -1
+
+
+@kernel
+def _best_of_classes(logits: Pointer, size: int, classes: Pointer, wanted: int) -> int:
+    best, chosen = np.float32(-np.inf), -1
+    for block in range(blocks_of(size)):
+        if tops_of(logits, size)[block] > best:
+            for token in range(block * BLOCK, min(size, (block + 1) * BLOCK)):
+                if classes[token] & wanted and logits[token] > best:
+                    best, chosen = logits[token], token
+    return chosen
+
+
+@kernel
+def select(run: Record, op: Record, row: int, scratch: int) -> None:
+    query = pointer(run.queries.address, QUERY)[row]
+    if not query.pending:
+        return
+    ids, classes = pointer(run.ids.address, I32), pointer(run.classes.address, U8)
+    size, logits, heap = op.source.width, row_of(run, op.source, row), pointer(scratch, CHOICE)
+    if not query.repeated:
+        _edit(query, ids, classes, logits, size, op.mode != 0, pointer(scratch, F32))
+    for place in range(query.ban, query.ban + query.bans):
+        _change(logits, size, np.int64(ids[place]), np.float32(-np.inf))
+    if query.renormalise:
+        query.normaliser = log_sum(logits, size)
+
+    tokens = pointer(run.best_tokens.address + row * run.best_tokens.stride, I32)
+    if query.sample:
+        tokens[0] = _draw(query, logits, size, heap)
+        found = 1 if tokens[0] >= 0 else 0
+    else:
+        found = best_tokens(logits, size, min(query.best, size), heap)
+        for place in range(found):
+            tokens[place] = heap[place].token
+    query.ranked = found
+    for place in range(query.want, query.want + query.wants):
+        tokens[found] = ids[place]
+        found += _value(logits, size, np.int64(ids[place])) > -np.inf
+    if query.want_classes:
+        tokens[found] = _best_of_classes(logits, size, classes, query.want_classes)
+        found += tokens[found] >= 0
+    scores = pointer(run.best_scores.address + row * run.best_scores.stride, F32)
+    for place in range(found):
+        scores[place] = logits[tokens[place]] - query.normaliser
+    query.found, query.pending, query.repeated = found, False, True

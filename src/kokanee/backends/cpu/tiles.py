@@ -1,0 +1,175 @@
+"""The innermost loops of matrix products, unrolled so that a tile of sums stays in registers."""
+
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from functools import partial, reduce
+from itertools import product
+
+from llvmlite import ir
+from numba.core import cgutils, types
+
+from kokanee.backends.cpu import emit
+from kokanee.backends.cpu.emit import F32, FLOATS, I8, I32, I64, INTS, LANES, Value, at, compiled_as, constant
+from kokanee.backends.cpu.isa import ISA, InstructionSet
+
+Builder = ir.IRBuilder
+INT = types.int64
+QUERY_ROWS = 4  # rows in an attention tile
+
+
+def _for_each_height(builder: Builder, rows: Value, most: int, body: Callable[[int], None]) -> None:
+    """Emit `body(height)` for each height up to `most`, and run the one that `rows` names."""
+    done = builder.append_basic_block()
+    switch = builder.switch(rows, done)
+    for height in range(1, most + 1):
+        block = builder.append_basic_block()
+        switch.add_case(I64(height), block)
+        builder.position_at_end(block)
+        body(height)
+        builder.branch(done)
+    builder.position_at_end(done)
+
+
+class _Sums:
+    """A grid of vector accumulators, [height, vectors]."""
+
+    def __init__(self, builder: Builder, height: int, vectors: int, start: Callable[[int, int], Value]) -> None:
+        self._builder = builder
+        self.places = list(product(range(height), range(vectors)))
+        self._cells = {place: cgutils.alloca_once_value(builder, start(*place)) for place in self.places}
+
+    def __getitem__(self, place: tuple[int, int]) -> Value:
+        return self._builder.load(self._cells[place])
+
+    def __setitem__(self, place: tuple[int, int], value: Value) -> None:
+        self._builder.store(value, self._cells[place])
+
+
+@contextmanager
+def _steps(builder: Builder, stop: Value, step: int) -> Iterator[Value]:
+    with cgutils.for_range_slice(builder, I64(0), stop, I64(step)) as (index, _):
+        yield index
+
+
+def _rows(builder: Builder, first: Value, stride: Value, height: int) -> list[Value]:
+    return [at(builder, first, builder.mul(stride, I64(row))) for row in range(height)]
+
+
+def emit_linear_tile(
+    isa: InstructionSet, builder: Builder, rows: Value,
+    x: Value, x_stride: Value, x_scales: Value, x_scales_stride: Value,
+    weights: Value, depth: Value, columns: Value,
+    out: Value, out_stride: Value, accumulate: Value, ahead: Value, ahead_step: Value,
+) -> None:  # fmt: skip
+    """out[rows, panel] (+)= x[rows, depth] @ weights[depth, panel] + bias, in int8 or float32.
+
+    `columns` is [3, panel]: the integer sums' starting values, the weights' scales, the bias.
+    Each turn of the loop prefetches `ahead` and moves it on by `ahead_step` elements.
+    """
+    quantised = weights.type.pointee == I8
+    step = 4 if quantised else 1
+    weight_vector = emit.vector(I8, 4 * LANES) if quantised else FLOATS
+
+    def column(term: int, vector: int, kind: ir.Type = FLOATS) -> Value:
+        return emit.load_as(builder, at(builder, columns, term * isa.panel + vector * LANES), kind)
+
+    def body(height: int) -> None:
+        inputs, outputs = _rows(builder, x, x_stride, height), _rows(builder, out, out_stride, height)
+        start = (lambda _, vector: column(0, vector, INTS)) if quantised else (lambda *_: constant(0.0))
+        sums = _Sums(builder, height, isa.tile_vectors, start)
+        for row, vector in sums.places:
+            emit.prefetch(builder, at(builder, outputs[row], vector * LANES), write=True)
+        cursor = cgutils.alloca_once_value(builder, ahead)
+        with _steps(builder, depth, step) as k:
+            emit.prefetch(builder, builder.load(cursor))
+            builder.store(at(builder, builder.load(cursor), ahead_step), cursor)
+            line = at(builder, weights, builder.mul(k, I64(isa.panel)))
+            loaded = [
+                emit.load_as(builder, at(builder, line, vector * LANES * step), weight_vector)
+                for vector in range(isa.tile_vectors)
+            ]
+            for row in range(height):
+                spread = emit.splat(builder, emit.load_as(builder, at(builder, inputs[row], k), I32))
+                spread = builder.bitcast(spread, weight_vector)
+                for vector, weight in enumerate(loaded):
+                    if quantised:
+                        sums[row, vector] = isa.dot16(builder, sums[row, vector], spread, weight)
+                    else:
+                        sums[row, vector] = emit.fma(builder, spread, weight, sums[row, vector])
+        scales = _rows(builder, x_scales, x_scales_stride, height)
+        with builder.if_else(accumulate) as branches:
+            for branch, adding in zip(branches, (True, False), strict=True):
+                with branch:
+                    for row, vector in sums.places:
+                        value, place = sums[row, vector], at(builder, outputs[row], vector * LANES)
+                        if quantised:
+                            scale = emit.splat(builder, builder.load(scales[row]))
+                            value = builder.fmul(builder.sitofp(value, FLOATS), scale)
+                        value = emit.fma(builder, value, column(1, vector), column(2, vector))
+                        if adding:
+                            value = builder.fadd(value, emit.load_floats(builder, place))
+                        emit.store_as(builder, place, value)
+
+    _for_each_height(builder, rows, isa.tile_rows, body)
+
+
+_linear_tile = compiled_as(types.void, INT, None, INT, None, INT, None, INT, None, None, INT, types.boolean, None, INT)
+linear_tile = _linear_tile(partial(emit_linear_tile, ISA))
+
+
+def _load_cached(builder: Builder, pointer: Value, vectors: int, ahead: Value) -> list[Value]:
+    """Consecutive vectors of cached keys or values, prefetching the same part of the next head."""
+    per_line = 1 if pointer.type.pointee == F32 else 2
+    for vector in range(0, vectors, per_line):
+        emit.prefetch(builder, at(builder, pointer, ahead, vector * LANES))
+    return [emit.load_floats(builder, at(builder, pointer, vector * LANES)) for vector in range(vectors)]
+
+
+@compiled_as(types.void, INT, None, None, INT, None, INT, INT)
+def score_tile(
+    builder: Builder, rows: Value, queries: Value, keys: Value, size: Value, out: Value, stride: Value, ahead: Value
+) -> None:
+    """out[rows, 16] = queries[rows, size] @ keys[size, 16]."""
+    split = ISA.tile_vectors  # independent partial sums hide the latency of each addition
+
+    def body(height: int) -> None:
+        inputs = _rows(builder, queries, size, height)
+        sums = _Sums(builder, height, split, lambda *_: constant(0.0))
+        with _steps(builder, size, split) as k:
+            loaded = _load_cached(builder, at(builder, keys, builder.mul(k, I64(LANES))), split, ahead)
+            for row, part in sums.places:
+                query = emit.splat(builder, builder.load(at(builder, inputs[row], k, part)))
+                sums[row, part] = emit.fma(builder, query, loaded[part], sums[row, part])
+        for row, place in enumerate(_rows(builder, out, stride, height)):
+            emit.store_as(builder, place, reduce(builder.fadd, [sums[row, part] for part in range(split)]))
+
+    _for_each_height(builder, rows, QUERY_ROWS, body)
+
+
+def _emit_value_tile(
+    vectors: int, builder: Builder, rows: Value,
+    shares: Value, stride: Value, values: Value, count: Value, size: Value, out: Value, ahead: Value,
+) -> None:  # fmt: skip
+    """out[rows, 16 * vectors] += shares[rows, count] @ values[count, ...]; the last two have stride `size`."""
+
+    def body(height: int) -> None:
+        inputs, outputs = _rows(builder, shares, stride, height), _rows(builder, out, size, height)
+
+        def place(row: int, vector: int) -> Value:
+            return at(builder, outputs[row], vector * LANES)
+
+        sums = _Sums(builder, height, vectors, lambda *where: emit.load_floats(builder, place(*where)))
+        with _steps(builder, count, 1) as cell:
+            loaded = _load_cached(builder, at(builder, values, builder.mul(cell, size)), vectors, ahead)
+            for row, vector in sums.places:
+                share = emit.splat(builder, builder.load(at(builder, inputs[row], cell)))
+                sums[row, vector] = emit.fma(builder, share, loaded[vector], sums[row, vector])
+        for where in sums.places:
+            emit.store_as(builder, place(*where), sums[where])
+
+    _for_each_height(builder, rows, QUERY_ROWS, body)
+
+
+_value_tile = compiled_as(types.void, INT, None, INT, None, INT, INT, None, INT)
+wide_value_tile = _value_tile(partial(_emit_value_tile, ISA.tile_vectors))
+narrow_value_tile = _value_tile(partial(_emit_value_tile, 1))

@@ -1,0 +1,166 @@
+"""Sixteen float32 lanes as a Numba type, with arithmetic operators and the few functions that kernels need."""
+
+import math
+import operator
+from collections.abc import Callable
+from typing import Any
+
+from llvmlite import ir
+from numba.core import types
+from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
+
+from kokanee.backends.cpu import emit
+from kokanee.backends.cpu.emit import FLOATS, I8, I16, I32, INTS, LANES, Value, at, compiled_as, constant
+
+Builder = ir.IRBuilder
+Vector = Any  # in annotations of compiled code
+
+
+class VectorType(types.Type):
+    pass
+
+
+VECTOR = VectorType("kokanee.Vector")
+FLOAT, INT = types.float32, types.int64
+
+
+@register_model(VectorType)
+class _VectorModel(models.PrimitiveModel):
+    def __init__(self, manager: Any, kind: Any) -> None:
+        super().__init__(manager, kind, FLOATS)
+
+
+@lower_cast(types.Number, VectorType)
+def _broadcast(target: Any, builder: Builder, source: Any, result: Any, value: Value) -> Value:
+    return emit.splat(builder, target.cast(builder, value, source, FLOAT))
+
+
+def _define_operator(symbol: Any, instruction: Callable[..., Value]) -> None:
+    @type_callable(symbol)
+    def _(context: Any) -> Any:
+        return lambda left, right: VECTOR if VECTOR in (left, right) else None
+
+    def generate(target: Any, builder: Builder, signature: Any, arguments: Any) -> Value:
+        pairs = zip(arguments, signature.args, strict=True)
+        return instruction(builder, *(target.cast(builder, value, kind, VECTOR) for value, kind in pairs))
+
+    for operands in (VectorType, VectorType), (VectorType, types.Number), (types.Number, VectorType):
+        lower_builtin(symbol, *operands)(generate)
+
+
+_define_operator(operator.add, Builder.fadd)
+_define_operator(operator.sub, Builder.fsub)
+_define_operator(operator.mul, Builder.fmul)
+_define_operator(operator.truediv, Builder.fdiv)
+
+fma = compiled_as(VECTOR, VECTOR, VECTOR, VECTOR)(emit.fma)
+larger = compiled_as(VECTOR, VECTOR, VECTOR)(emit.larger)
+
+
+@compiled_as(VECTOR, VECTOR)
+def splat(builder: Builder, value: Value) -> Value:
+    return value
+
+
+@compiled_as(VECTOR, None, INT)
+def load(builder: Builder, pointer: Value, index: Value) -> Value:
+    return emit.load_floats(builder, at(builder, pointer, index))
+
+
+@compiled_as(types.void, None, INT, VECTOR)
+def store(builder: Builder, pointer: Value, index: Value, value: Value) -> None:
+    emit.store_as(builder, at(builder, pointer, index), emit.narrowed(builder, value, pointer.type.pointee))
+
+
+@compiled_as(types.void, None, INT, VECTOR)
+def store_column(builder: Builder, pointer: Value, index: Value, value: Value) -> None:
+    """Write the lanes down one column of a matrix that is 16 wide."""
+    stored = emit.narrowed(builder, value, pointer.type.pointee)
+    for lane in range(LANES):
+        builder.store(builder.extract_element(stored, I32(lane)), at(builder, pointer, index, lane * LANES))
+
+
+@compiled_as(types.void, None, INT, VECTOR, types.int32)
+def store_rounded(builder: Builder, pointer: Value, index: Value, value: Value, offset: Value) -> None:
+    """Write the nearest integers plus `offset` as bytes."""
+    # After adding 1.5 * 2**23 the low bits of a float32 are the rounded integer.
+    shifted = builder.bitcast(builder.fadd(value, constant(1.5 * 2**23)), INTS)
+    rounded = builder.trunc(builder.add(shifted, emit.splat(builder, offset)), emit.vector(I8))
+    emit.store_as(builder, at(builder, pointer, index), rounded)
+
+
+@compiled_as(VECTOR, None, None, INT, types.int32, types.int32)
+def look_up(builder: Builder, table: Value, indices: Value, start: Value, origin: Value, reach: Value) -> Value:
+    """table[indices[start + lane] - origin], each index clamped to plus or minus `reach`."""
+    index = builder.sub(emit.load_as(builder, at(builder, indices, start), INTS), emit.splat(builder, origin))
+    index = emit.call(builder, "llvm.smin.v16i32", INTS, index, emit.splat(builder, reach))
+    index = emit.call(builder, "llvm.smax.v16i32", INTS, index, emit.splat(builder, builder.neg(reach)))
+    result = constant(0.0)
+    for lane in map(I32, range(LANES)):
+        found = builder.load(builder.gep(table, [builder.extract_element(index, lane)]))
+        result = builder.insert_element(result, found, lane)
+    return result
+
+
+@compiled_as(VECTOR, VECTOR, types.int32, VECTOR)
+def keep_first(builder: Builder, value: Value, count: Value, rest: Value) -> Value:
+    lanes = ir.Constant(INTS, list(range(LANES)))
+    return builder.select(builder.icmp_signed("<", lanes, emit.splat(builder, count)), value, rest)
+
+
+@compiled_as(VECTOR, VECTOR, types.uint16, VECTOR)
+def keep_bits(builder: Builder, value: Value, bits: Value, rest: Value) -> Value:
+    return builder.select(builder.bitcast(bits, emit.vector(ir.IntType(1))), value, rest)
+
+
+@compiled_as(types.boolean, VECTOR, VECTOR)
+def any_above(builder: Builder, value: Value, limit: Value) -> Value:
+    return builder.icmp_unsigned("!=", builder.bitcast(builder.fcmp_ordered(">", value, limit), I16), I16(0))
+
+
+@compiled_as(VECTOR, VECTOR)
+def absolute(builder: Builder, value: Value) -> Value:
+    return emit.call(builder, "llvm.fabs.v16f32", FLOATS, value)
+
+
+@compiled_as(VECTOR, VECTOR)
+def hadamard(builder: Builder, value: Value) -> Value:
+    """The unscaled Walsh-Hadamard transform of the lanes."""
+    for bit in 1, 2, 4, 8:
+        signs = ir.Constant(FLOATS, [-1.0 if lane & bit else 1.0 for lane in range(LANES)])
+        value = emit.fma(builder, value, signs, emit.shuffle(builder, value, [lane ^ bit for lane in range(LANES)]))
+    return value
+
+
+def _fold(builder: Builder, value: Value, combine: Callable[..., Value]) -> Value:
+    while value.type.count > 1:
+        value = combine(builder, *emit.pieces(builder, value, 2))
+    return builder.extract_element(value, I32(0))
+
+
+@compiled_as(FLOAT, VECTOR)
+def lane_sum(builder: Builder, value: Value) -> Value:
+    return _fold(builder, value, Builder.fadd)
+
+
+@compiled_as(FLOAT, VECTOR)
+def lane_max(builder: Builder, value: Value) -> Value:
+    return _fold(builder, value, emit.larger)
+
+
+# e**r for |r| <= ln(2) / 2, highest power first; relative error under 2e-7.
+_EXP_POLYNOMIAL = (0.00828929, 0.04189779, 0.16667652, 0.49999151, 0.99999970, 1.0)
+
+
+@compiled_as(VECTOR, VECTOR)
+def exp(builder: Builder, x: Value) -> Value:
+    """e**x for x up to 88. Exactly zero below -64, so that masked cells add nothing."""
+    rounder = constant(1.5 * 2**23)
+    shifted = emit.fma(builder, x, constant(math.log2(math.e)), rounder)
+    rest = emit.fma(builder, builder.fsub(shifted, rounder), constant(-math.log(2)), x)
+    result = constant(_EXP_POLYNOMIAL[0])
+    for coefficient in _EXP_POLYNOMIAL[1:]:
+        result = emit.fma(builder, result, rest, constant(coefficient))
+    exponent = builder.shl(builder.bitcast(shifted, INTS), constant(23, INTS))
+    scaled = builder.bitcast(builder.add(builder.bitcast(result, INTS), exponent), FLOATS)
+    return builder.select(builder.fcmp_ordered("<", x, constant(-64.0)), constant(0.0), scaled)

@@ -1,0 +1,1 @@
+"""From each toolkit's files to one model description, and the cache of packed weights."""

@@ -1,0 +1,99 @@
+"""Packed weights on disk: mapped into memory, written atomically, and rebuilt when stale or damaged.
+
+A file holds the arrays, each at a multiple of 64 bytes; then a JSON index; then the index's offset
+and a checksum of everything before the checksum, as two little-endian 64-bit numbers.
+"""
+
+import json
+import logging
+import mmap
+import os
+import struct
+from collections.abc import Iterable
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+import xxhash
+
+from kokanee.backends.base import Backend, Packed
+from kokanee.checkpoints.checkpoint import Checkpoint
+from kokanee.errors import ModelError
+from kokanee.paths import cache_folder, source_digest
+
+log = logging.getLogger("kokanee")
+_NUMBER = struct.Struct("<Q")
+
+
+def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed]:
+    def packing() -> Iterable[tuple[str, Packed]]:
+        return ((name, backend.pack(weight)) for name, weight in checkpoint.weights())
+
+    if not checkpoint.files:
+        return dict(packing())
+    owner = xxhash.xxh3_64_hexdigest(os.fsencode(checkpoint.files[0].absolute()))
+    path = cache_folder() / "weights" / f"{owner}-{backend.layout_name}.packed"
+    stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, checkpoint.files)]
+    fingerprint = f"{source_digest('checkpoints/**/*.py', 'backends/*/packing.py')} {stamps} {checkpoint.description}"
+    if found := _read(path, fingerprint):
+        return found
+
+    from filelock import FileLock
+
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(path.with_suffix(".lock")):
+            if found := _read(path, fingerprint):  # another process has just built it
+                return found
+            log.info("Packing the model's weights. This happens once per model.")
+            _write(path, fingerprint, packing())
+            if found := _read(path, fingerprint):
+                return found
+            raise OSError("what was written cannot be read back")
+    except OSError as error:
+        advice = "free some space, or point KOKANEE_CACHE at another folder"
+        raise ModelError(f"cannot write the cache in {path.parent}: {error.strerror or error}; {advice}") from error
+
+
+def _checksum(file: IO[bytes], size: int) -> bytes:
+    # Read, not mapped, so that rows of an embedding that are never used never take memory.
+    digest = xxhash.xxh3_64()
+    file.seek(0)
+    for start in range(0, size, 1 << 18):
+        digest.update(file.read(min(1 << 18, size - start)))
+    return _NUMBER.pack(digest.intdigest())
+
+
+def _read(path: Path, fingerprint: str) -> dict[str, Packed] | None:
+    try:
+        with path.open("rb") as file:
+            mapping = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+            if _checksum(file, len(mapping) - 8) != mapping[-8:]:
+                return None
+    except (OSError, ValueError):
+        return None
+    index = json.loads(mapping[_NUMBER.unpack(mapping[-16:-8])[0] : -16])
+    if index["fingerprint"] != fingerprint:
+        return None
+    return {
+        name: {part: np.ndarray(shape, dtype, mapping, offset) for part, (dtype, shape, offset) in parts.items()}
+        for name, parts in index["weights"].items()
+    }
+
+
+def _write(path: Path, fingerprint: str, weights: Iterable[tuple[str, Packed]]) -> None:
+    unfinished = path.with_suffix(".partial")  # the lock makes it ours
+    index: dict[str, dict[str, tuple[str, tuple[int, ...], int]]] = {}
+    try:
+        with unfinished.open("w+b") as file:
+            for name, parts in weights:
+                for part, array in parts.items():
+                    file.write(bytes(-file.tell() % 64))
+                    index.setdefault(name, {})[part] = array.dtype.str, array.shape, file.tell()
+                    file.write(np.ascontiguousarray(array).data)
+            start = file.tell()
+            file.write(json.dumps({"fingerprint": fingerprint, "weights": index}).encode() + _NUMBER.pack(start))
+            file.write(_checksum(file, file.tell()))
+        unfinished.replace(path)
+    finally:
+        unfinished.unlink(missing_ok=True)

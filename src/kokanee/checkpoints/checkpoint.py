@@ -1,0 +1,28 @@
+"""What every loader produces."""
+
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from kokanee.backends.base import Weight
+from kokanee.models.description import Description
+from kokanee.text.codec import Codec
+from kokanee.text.languages import Languages, Route
+
+NamedWeights = Iterable[tuple[str, Weight]]
+
+
+@dataclass
+class Checkpoint:
+    description: Description
+    weights: Callable[[], NamedWeights]  # called only when the cache has no packed copy
+    source: Codec
+    target: Codec
+    start_token: int
+    end_token: int
+    plain: Route  # the tokens around an input when no language is named
+    languages: Languages
+    files: Sequence[Path] = ()  # all that the weights depend on; without any, nothing is cached
+    generation: Mapping[str, Any] = field(default_factory=dict)  # its own settings, under our option names
+    banned: Sequence[Sequence[int]] = ()  # runs of tokens that it must never write

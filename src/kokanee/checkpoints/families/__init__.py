@@ -1,0 +1,1 @@
+"""Each Hugging Face family as a description of the one Transformer."""

@@ -1,0 +1,109 @@
+"""T5, Flan-T5 and mT5."""
+
+import math
+import re
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from kokanee.backends.base import DistanceBias, Heads, Linear, Table
+from kokanee.checkpoints.checkpoint import Checkpoint, NamedWeights
+from kokanee.checkpoints.huggingface import Folder, activation
+from kokanee.checkpoints.tensors import Tensors
+from kokanee.errors import OptionError
+from kokanee.models.description import Description, Stack, late_heads
+from kokanee.text.codec import Codec
+from kokanee.text.languages import Languages, Route, english_name
+from kokanee.text.subwords import SentencePieceCodec, TokenizersCodec
+
+
+def load(folder: Folder) -> Checkpoint:
+    config = folder.config
+    feed_forward = config.get("feed_forward_proj", "gated-gelu" if config["model_type"] == "mt5" else "relu")
+    encoder = Stack(
+        layers=config["num_layers"],
+        heads=Heads(config["num_heads"], config["d_kv"], 1.0),
+        activation=activation("gelu_new" if feed_forward == "gated-gelu" else feed_forward.removeprefix("gated-")),
+        gated=feed_forward.startswith("gated-"),
+        norm_first=True,
+        centred_norm=False,
+        norm_epsilon=config.get("layer_norm_epsilon", 1e-6),
+        final_norm=True,
+    )
+    decoder = replace(encoder, layers=config.get("num_decoder_layers") or encoder.layers)
+    description = Description(encoder, decoder, config["vocab_size"], config["vocab_size"], True, late_heads(decoder))
+    codec, plain = _codec(folder), Route(after=(folder.token("eos_token_id"),))
+    weights = partial(_weights, config, description)
+    return folder.checkpoint(description, weights, (codec, codec), plain, _languages(config, plain), start_token=0)
+
+
+def _codec(folder: Folder) -> Codec:
+    if folder.has("tokenizer.json") or not folder.has("spiece.model"):
+        with folder.file("tokenizer.json") as path:
+            return TokenizersCodec.from_file(path, split_at_whitespace=True)  # as transformers does, whatever the file says
+    sentinels = [f"<extra_id_{n}>" for n in reversed(range(folder.tokenizer_config.get("extra_ids", 100)))]
+    with folder.file("spiece.model") as path:
+        return SentencePieceCodec(path, special=sentinels)
+
+
+def _languages(config: dict[str, Any], plain: Route) -> Languages:
+    prompts = {
+        (pair[1], pair[2]): task.get("prefix", "")
+        for name, task in (config.get("task_specific_params") or {}).items()
+        if (pair := re.fullmatch(r"translation_(\w+)_to_(\w+)", name))
+    }
+
+    def frame(source: str | None, target: str | None) -> Route:
+        if source is None and target is None:
+            return plain
+        if source is None or target is None:
+            raise OptionError("this model lists no languages: give both source and target (--from, --to), or neither")
+        prompt = prompts.get((source, target))
+        if prompt is None:
+            prompt = f"translate {english_name(source)} to {english_name(target)}: "
+        return replace(plain, prompt=prompt)
+
+    if not prompts:
+        return Languages(None, None, frame)
+    sources, targets = ({code: code for code in side} for side in zip(*prompts, strict=True))
+    return Languages(sources, targets, frame, frozenset(prompts))
+
+
+def _distance_bias(table: np.ndarray, reach: int, both_ways: bool) -> DistanceBias:
+    """T5 buckets distances: exactly when near, logarithmically up to `reach`."""
+    distance = np.arange(-reach, reach + 1)
+    buckets = len(table) // 2 if both_ways else len(table)
+    size, exact = (np.abs(distance) if both_ways else np.maximum(-distance, 0)), buckets // 2
+    scaled = np.log(np.maximum(size, 1).astype(np.float32) / exact) / math.log(reach / exact) * (buckets - exact)
+    bucket = np.where(size < exact, size, np.minimum(exact + scaled.astype(int), buckets - 1))
+    return DistanceBias(table[bucket + (distance > 0) * buckets * both_ways].T)
+
+
+def _weights(config: dict[str, Any], description: Description, tensors: Tensors) -> NamedWeights:
+    embedding = tensors.first("shared.weight", "encoder.embed_tokens.weight")
+    yield "encoder.embedding", Table(embedding)
+    scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)) and config["model_type"] != "mt5"
+    output = tensors["lm_head.weight"] if "lm_head.weight" in tensors else embedding
+    yield "output", Linear(output * np.float32(config["d_model"] ** -0.5) if scaled else output)
+    for side, stack in ("encoder", description.encoder), ("decoder", description.decoder):
+        table = tensors[f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
+        reach = config.get("relative_attention_max_distance", 128)
+        yield f"{side}.distance_bias", _distance_bias(table, reach, both_ways=side == "encoder")
+        yield f"{side}.final_norm", tensors.norm(f"{side}.final_layer_norm")
+        for layer in range(stack.layers):
+            blocks = ("self", "source", "feed") if side == "decoder" else ("self", "feed")
+            for index, block in enumerate(blocks):
+                ours, theirs = f"{side}.{layer}.{block}", f"{side}.block.{layer}.layer.{index}"
+                yield f"{ours}.norm", tensors.norm(f"{theirs}.layer_norm")
+                for name, parts in _parts(block, stack.gated).items():
+                    yield f"{ours}.{name}", tensors.linear(*(f"{theirs}.{part}" for part in parts))
+
+
+def _parts(block: str, gated: bool) -> dict[str, list[str]]:
+    if block == "feed":
+        inputs = {"in": "wi_0", "gated": "wi_1"} if gated else {"in": "wi"}
+        return {name: [f"DenseReluDense.{part}"] for name, part in (inputs | {"out": "wo"}).items()}
+    module, groups = ("SelfAttention", ["qkv"]) if block == "self" else ("EncDecAttention", ["q", "kv"])
+    return {group: [f"{module}.{letter}" for letter in group] for group in groups} | {"out": [f"{module}.o"]}

@@ -1,0 +1,120 @@
+"""Command-line flags, made from the declared options, and the config file that can stand in for them."""
+
+import logging
+import os
+import sys
+import tomllib
+from collections.abc import Callable, Iterable, Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from kokanee import values
+from kokanee.cli.files import read_phrases
+from kokanee.errors import OptionError
+from kokanee.options import DECLARED
+from kokanee.runtime import RUNTIME_DECLARED
+
+if TYPE_CHECKING:
+    from kokanee.api import Model
+
+ALIASES = {"from": "source", "to": "target"}
+FILE = click.Path(dir_okay=False, allow_dash=True)
+
+
+class _TokenFlag(click.ParamType[int | str]):
+    name = "token"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        return int(value) if isinstance(value, str) and value.isdecimal() else value
+
+
+class _TermFlag(click.ParamType[Any]):
+    name = "[source=>]form[|form]"
+
+    def convert(self, value: Any, param: Any, ctx: Any) -> Any:
+        if not isinstance(value, str):
+            return value
+        source, _, forms = value.rpartition("=>")
+        return {"forms": forms.split("|"), "source": source or None}
+
+
+def declared_flags(declared: Mapping[str, Mapping[str, Any]], names: Iterable[str]) -> list[click.Parameter]:
+    flags: list[click.Parameter] = []
+    for name in names:
+        kind, flag = declared[name]["kind"], "--" + name.replace("_", "-")
+        spellings = [f"--{alias}" for alias, meant in ALIASES.items() if meant == name]
+        settings: dict[str, Any] = {"help": declared[name]["help"], "default": None}
+        if isinstance(kind, values.Flag):
+            flag += f"/--no-{flag[2:]}"
+        elif isinstance(kind, values.Number):
+            settings["type"] = kind.number
+        elif isinstance(kind, values.Choice):
+            settings["type"] = click.Choice(kind.choices, case_sensitive=False)
+        elif isinstance(kind, values.Token):
+            settings["type"] = _TokenFlag()
+        elif isinstance(kind, values.Terms | values.PhraseList):
+            settings |= {"multiple": True, "type": _TermFlag() if isinstance(kind, values.Terms) else str}
+        elif isinstance(kind, values.Instance) and not isinstance(kind, values.Text):
+            continue  # Python objects
+        flags.append(click.Option([*spellings, flag, name], **settings))
+        if isinstance(kind, values.PhraseList):
+            flags.append(click.Option([f"{flag}-file"], type=FILE, help="A file of such phrases, one per line."))
+    return flags
+
+
+def option_flags(task: str) -> list[click.Parameter]:
+    return declared_flags(DECLARED, [name for name, about in DECLARED.items() if about["only"] in (None, task)])
+
+
+def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
+    """The file's settings become the defaults, so a flag overrides them."""
+    if path is None:
+        return
+    try:
+        settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+    except ValueError as error:
+        raise OptionError(f"{path} is not TOML in UTF-8: {error}") from None
+    known = {flag.name: flag for flag in context.command.params if flag.expose_value}
+    context.default_map = {}
+    for key, value in settings.items():
+        name = key.lower().replace("-", "_")
+        name = ALIASES.get(name, name)
+        if name not in known:
+            raise OptionError(f"{path}: {context.command.name} has no option {key!r}")
+        if known[name].type is click.INT and not isinstance(value, int | str):  # click would round it
+            raise OptionError(f"{path}: {key} must be a whole number, not {value!r}")
+        context.default_map[name] = [value] if known[name].multiple and not isinstance(value, list) else value
+
+
+def command(*parameters: click.Parameter, model: bool = True) -> Callable[[Callable[..., Any]], click.Command]:
+    """A command with these flags, and those that every command that loads a model has."""
+    shared = [
+        click.Option(["--config"], type=FILE, is_eager=True, expose_value=False, callback=_read_config,
+                     help="A TOML file of options, under their Python names."),
+        click.Option(["-q", "--quiet"], is_flag=True, help="Print only warnings and errors on stderr."),
+        *declared_flags(RUNTIME_DECLARED, RUNTIME_DECLARED),
+    ]  # fmt: skip
+    naming = [click.Option(["-m", "--model"], help="A Hugging Face name, a folder or a file.")] if model else []
+    return click.command(params=[*naming, *parameters, *shared])
+
+
+def take_options(flags: dict[str, Any], encoding: str = "utf-8") -> dict[str, Any]:
+    """Remove the per-request options from a command's flags."""
+    options = {name: flags.pop(name) for name in DECLARED if name in flags}
+    for name in "avoid", "allowed":
+        if path := flags.pop(f"{name}_file", None):
+            options[name] = [*(options[name] or ()), *read_phrases(path, encoding)]
+    return {name: value for name, value in options.items() if value is not None and value != ()}
+
+
+def load_model(name: str | None, flags: Mapping[str, Any]) -> "Model":
+    if not name:
+        raise OptionError("name a model with -m")
+    logging.getLogger("kokanee").setLevel(logging.WARNING if flags["quiet"] else logging.INFO)
+    if flags["quiet"] or not sys.stderr.isatty():
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    from kokanee.api import load
+
+    return load(name, **{setting: flags[setting] for setting in RUNTIME_DECLARED})

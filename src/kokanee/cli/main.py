@@ -1,0 +1,65 @@
+"""The `kokanee` command. Whatever goes wrong, it ends with one line and an exit status."""
+
+import errno
+import logging
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from typing import Any
+
+import click
+
+from kokanee import __version__
+from kokanee.cli import decode, files
+from kokanee.errors import KokaneeError, OptionError
+
+FAILED, MISUSED, PIPE_CLOSED = 1, 2, 141
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(__version__, prog_name="kokanee")
+def commands() -> None:
+    """Run trained sequence-to-sequence models."""
+
+
+for command in (decode.translate, decode.generate):
+    commands.add_command(command)
+
+
+def _stop(number: int, _: Any) -> None:
+    # An exception could surface inside the compiler or a download, which would print a traceback.
+    files.discard_unfinished()
+    os._exit(128 + number)
+
+
+def run(arguments: Sequence[str]) -> int:
+    def fail(message: str, status: int) -> int:
+        click.echo(f"kokanee: {' '.join(message.splitlines())}", err=True)
+        return status
+
+    try:
+        with commands.make_context("kokanee", list(arguments) or ["--help"]) as context:
+            return int(commands.invoke(context) or 0)
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
+    except click.ClickException as error:
+        return fail(error.format_message(), MISUSED)
+    except KokaneeError as error:
+        return fail(str(error), MISUSED if isinstance(error, OptionError) else FAILED)
+    except MemoryError:
+        return fail("out of memory: lower --memory-mb, --beam or --threads", FAILED)
+    except OSError as error:
+        if error.errno == errno.EPIPE:
+            return PIPE_CLOSED
+        return fail(f"{error.filename}: {error.strerror}" if error.filename else str(error.strerror or error), FAILED)
+
+
+def main() -> None:
+    for number in signal.SIGINT, signal.SIGTERM:
+        signal.signal(number, _stop)
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    handler = logging.StreamHandler()
+    handler.setFormatter(logging.Formatter("kokanee: %(message)s"))
+    logging.getLogger("kokanee").addHandler(handler)
+    sys.exit(run(sys.argv[1:]))

@@ -1,0 +1,1 @@
+"""The mathematics: one Transformer, shaped by a description, and the scorer that runs it."""

@@ -1,0 +1,210 @@
+"""Every per-request option, declared once for Python, JSON and the command line."""
+
+import difflib
+import math
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, fields
+from numbers import Integral, Real
+from typing import Any
+
+from kokanee import values
+from kokanee.errors import InputError, OptionError
+from kokanee.plugins import Rule, Search
+from kokanee.values import Choice, Flag, Kind, Number, Phrases, Term, Text
+
+MAX_BEAM = 512
+MAX_TOKENS = 8192  # in one source or one output
+STOP_RULES = ("transformers-early", "transformers", "transformers-never", "fairseq", "sockeye", "sockeye-first")
+
+
+def declare(default: Any, kind: Kind, description: str, only: str | None = None) -> Any:
+    return field(default=default, metadata={"kind": kind, "help": description, "only": only})
+
+
+def _count(least: int, most: int = MAX_TOKENS) -> Number:
+    return Number(int, least, most)
+
+
+_AMOUNT, _SIGNED, _POSITIVE = Number(float, 0, 1e4), Number(float, -1e4, 1e4), Number(float, 1e-4, 1e4)
+
+
+@dataclass(frozen=True)
+class Options:
+    """One request's settings, checked and complete. The task and the checkpoint may change these defaults."""
+
+    source: str | None = declare(None, Text(), "Language of the input: a code or a name.", "translate")
+    target: str | None = declare(None, Text(), "Language to translate into.", "translate")
+    split: bool = declare(True, Flag(), "Split lines into sentences.", "translate")
+    truncate: bool = declare(False, Flag(), "Cut an input that is too long for the model, with a warning.", "generate")
+
+    beam: int = declare(1, _count(1, MAX_BEAM), "Beam width; 1 is greedy search.")
+    nbest: int = declare(1, _count(1, MAX_BEAM), "Hypotheses to return.")
+    prune: float = declare(math.inf, Number(float, 0, math.inf), "Drop hypotheses this far below the best; inf: never.")
+    max_children: int = declare(0, _count(0, MAX_BEAM), "Most continuations of one hypothesis; 0: no limit.")
+    stop: str = declare(STOP_RULES[0], Choice(STOP_RULES), "Whose rule ends the search.")
+    length_penalty: float = declare(1.0, Number(float, -20, 20), "Alpha in total / ((beta + L) / (beta + 1)) ** alpha.")
+    length_beta: float = declare(0.0, _AMOUNT, "Beta in that formula; 0 gives total / L ** alpha.")
+    brevity_penalty: float = declare(0.0, _AMOUNT, "Weight of the penalty on outputs shorter than expected.")
+    brevity_ratio: float = declare(1.0, _POSITIVE, "Expected output tokens per source token.")
+
+    min_length: int = declare(0, _count(0), "Fewest tokens before the end token.")
+    min_length_ratio: float = declare(0.0, _AMOUNT, "Added to min_length for each source token.")
+    max_length: int = declare(256, _count(0), "Most tokens, the end token included.")
+    max_length_ratio: float = declare(2.0, _AMOUNT, "Added to max_length for each source token.")
+    match_source_length: bool = declare(False, Flag(), "Write exactly as many tokens as the source has.")
+
+    start_token: int | str | None = declare(None, values.Token(), "Token that the decoder starts from.")
+    first_token: int | str | None = declare(None, values.Token(), "Token forced first, at no cost.")
+    last_token: int | str | None = declare(None, values.Token(), "Token forced at the length limit, at no cost.")
+    prefix: str | tuple[int, ...] = declare("", values.TextOrIds(), "Text that the output must start with.")
+    no_repeat_ngram_size: int = declare(0, _count(0), "Never repeat this many tokens in a row; 0: off.")
+    repetition_penalty: float = declare(1.0, _POSITIVE, "Above 1, tokens already written become less likely.")
+    unknown: str = declare("strip", Choice(("strip", "keep", "ban", "replace")), "What to do about the unknown token.")
+    unknown_penalty: float = declare(0.0, _SIGNED, "Taken from the unknown token's log-probability.")
+    renormalise: bool = declare(False, Flag(), "Make probabilities sum to one again after bans.")
+
+    require: tuple[Term, ...] = declare((), values.Terms(), "A phrase that must occur.")
+    ordered: bool = declare(False, Flag(), "Required phrases occur in the order given.")
+    avoid: tuple[Phrases, ...] = declare((), values.PhraseLists(), "A phrase that must not occur.")
+    match: str = declare("words", Choice(("words", "tokens")), "Whether phrases are whole words or runs of tokens.")
+    allowed: Phrases | None = declare(None, values.PhraseList(), "A permitted output; no other is written.")
+    allowed_tokens: Callable[[Any, list[int]], Iterable[int] | None] | None = declare(
+        None, values.Function(), "(request id, tokens so far) -> the tokens that may come next."
+    )
+    rules: tuple[Rule, ...] = declare((), values.Instances(Rule), "Rules of your own.")
+    search: Search | None = declare(None, values.Instance(Search), "A search of your own.")
+
+    groups: int = declare(1, _count(1, MAX_BEAM), "Diverse groups to divide the beam into.")
+    group_penalty: float = declare(0.5, _AMOUNT, "Cost of a token for each time that earlier groups chose it.")
+    sibling_penalty: float = declare(0.0, _AMOUNT, "Cost per rank among the continuations of one hypothesis.")
+
+    samples: int = declare(0, _count(0, MAX_BEAM), "Draw this many samples in place of beam search.")
+    temperature: float = declare(1.0, _POSITIVE, "Divides the logits.")
+    top_k: int = declare(0, _count(0, 2**24), "Sample among the k best tokens; 0: all.")
+    top_p: float = declare(1.0, Number(float, 1e-6, 1), "Sample among the best tokens that hold this probability.")
+    epsilon: float = declare(0.0, Number(float, 0, 1), "Never sample a token less probable than this.")
+    seed: int | None = declare(None, Number(int, 0, 2**64 - 1), "Makes samples repeatable.")
+    mbr: bool = declare(False, Flag(), "Rank hypotheses by their mean chrF against the others.")
+
+    alignment: str | None = declare(None, Choice(("hard", "soft")), "Return each token's attention to the source.")
+    record_beam: bool = declare(False, Flag(), "Return the beam as it stood at each step.")
+    on_token: Callable[[Any], None] | None = declare(None, values.Function(), "Called with each new piece of text.")
+
+    limit_given: bool = False  # not an option: whether the caller set the greatest length
+
+    @property
+    def width(self) -> int:
+        return self.samples or self.beam
+
+
+DECLARED = {option.name: option.metadata for option in fields(Options) if option.metadata}
+Given = Mapping[str, Any]  # the options that a caller named, already checked
+
+# An option that would have no effect without another: (what it needs, how to get that).
+_NEEDS: dict[tuple[str, ...], tuple[Callable[[Options], object], str]] = {
+    ("top_k", "top_p", "epsilon"): (lambda options: options.samples, "sampling: add samples=1"),
+    ("group_penalty",): (lambda options: options.groups > 1, "diverse groups: add groups=2"),
+    ("brevity_ratio",): (lambda options: options.brevity_penalty, "a brevity penalty: add brevity_penalty=1"),
+    ("prune", "max_children", "groups", "sibling_penalty", "search"): (
+        lambda options: not options.samples,
+        "beam search: leave out samples",
+    ),
+}
+_PAIRS = ("max_length", "max_length_ratio"), ("min_length", "min_length_ratio")
+
+
+def check(given: Mapping[str, Any], known: Mapping[str, Mapping[str, Any]] = DECLARED) -> dict[str, Any]:
+    """The options in their normal form, without those that are None."""
+    checked = {}
+    for name, value in given.items():
+        if name not in known:
+            close = difflib.get_close_matches(str(name), known, n=1)
+            raise OptionError(f"unknown option {name!r}" + (f"; did you mean {close[0]!r}?" if close else ""))
+        if value is not None:
+            kind: Kind = known[name]["kind"]
+            try:
+                checked[name] = kind.parse(value)
+            except OptionError as error:
+                raise OptionError(f"{name}: {error}") from None
+            except (TypeError, ValueError):
+                raise OptionError(f"{name} must be {kind.expected}, not {values.shown(value)}") from None
+    return checked
+
+
+def merge(general: Given, particular: Given) -> Given:
+    """A request's options replace its call's, except that avoid lists add up."""
+    merged = {**general, **particular}
+    if "avoid" in general and "avoid" in particular:
+        merged["avoid"] = general["avoid"] + particular["avoid"]
+    return merged
+
+
+def resolve(task: str, defaults: Given, given: Given) -> Options:
+    """Fill in the defaults, and refuse options that contradict each other."""
+    chosen = dict(defaults)
+    for pair in _PAIRS:
+        if not given.keys().isdisjoint(pair):  # half of a given limit must not mix with half of a default
+            chosen |= dict.fromkeys(pair, 0)
+    if given.get("beam", 1) > 1:  # nor a checkpoint's sampling with a beam
+        chosen.pop("samples", None)
+    chosen |= given
+    if chosen.get("samples") and not chosen.get("mbr"):
+        chosen = {"nbest": chosen["samples"]} | chosen
+    options = Options(**chosen, limit_given=not given.keys().isdisjoint(_PAIRS[0]))
+    for name in given:
+        if DECLARED[name]["only"] not in (None, task):
+            raise OptionError(f"{name} is an option of {DECLARED[name]['only']}, not of {task}")
+    for names, (needed, advice) in _NEEDS.items():
+        for name in names:
+            if name in given and given[name] != getattr(Options, name) and not needed(options):
+                raise OptionError(f"{name} only applies to {advice}")
+    _refuse_nonsense(options, given)
+    return options
+
+
+def _refuse_nonsense(options: Options, given: Given) -> None:
+    beam, width = options.beam, options.width
+    width_name = "samples" if options.samples else "beam"
+    limits = [name for pair in _PAIRS for name in pair if name in given]
+    if options.samples and given.get("beam", 1) != 1:
+        raise OptionError(f"beam={beam} and samples={options.samples} are different searches: give only one")
+    if options.nbest > width:
+        raise OptionError(
+            f"nbest={options.nbest} is above {width_name}={width}: "
+            f"use nbest={width} or less, or {width_name}={options.nbest} or more"
+        )
+    if beam % options.groups:
+        divisors = ", ".join(str(n) for n in range(1, beam + 1) if beam % n == 0)
+        raise OptionError(f"groups={options.groups} does not divide beam={beam}: use one of {divisors}, or change beam")
+    if options.mbr and width < 2:
+        raise OptionError("mbr needs hypotheses to choose from: use samples=8 or beam=8, for example")
+    if options.on_token and (options.mbr or (beam > 1 and not options.samples)):
+        raise OptionError("on_token streams greedy search or sampling: use beam=1 or samples, without mbr")
+    if options.match_source_length and limits:
+        raise OptionError(f"match_source_length sets both length limits: leave out {limits[0]}")
+    if not options.max_length and not options.max_length_ratio:
+        raise OptionError("max_length=0 leaves no room for output: use 1 or more, or add max_length_ratio")
+    if "min_length" in given and not options.max_length_ratio and options.min_length > options.max_length:
+        raise OptionError(f"min_length={options.min_length} is above max_length={options.max_length}: raise max_length")
+    if options.search and (options.groups > 1 or options.sibling_penalty):
+        raise OptionError("search replaces the built-in ranking: leave out groups and sibling_penalty")
+
+
+class Request:
+    """One input with options of its own. `id` is the caller's, and comes back in results and callbacks."""
+
+    def __init__(self, text: str | Sequence[int], id: Any = None, **options: Any) -> None:
+        self.text: str | tuple[int, ...] = text if isinstance(text, str) else _token_ids(text)
+        self.id = id
+        self.options = check(options)
+
+    def __repr__(self) -> str:
+        return f"Request({self.text!r}, id={self.id!r}{''.join(f', {k}={v!r}' for k, v in self.options.items())})"
+
+
+def _token_ids(given: Any) -> tuple[int, ...]:
+    if isinstance(given, Iterable) and not isinstance(given, bytes | Mapping | Real):
+        ids = tuple(given)
+        if all(isinstance(token, Integral) and not isinstance(token, bool) for token in ids):
+            return tuple(map(int, ids))
+    raise InputError(f"an input must be text or a list of token ids, not {values.shown(given)}")

@@ -1,0 +1,93 @@
+"""All the searches that one engine thread is running."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from kokanee.backends.base import QUERY, SPAN, Queries
+from kokanee.compiled import grown
+from kokanee.search import step
+from kokanee.search.plan import Plan
+from kokanee.search.running import Outcome, RunningSearch
+from kokanee.search.state import NODE, REQUEST
+
+
+class SearchBatch:
+    """Searches are known by their slot. `ask`, then have the queries answered, then `advance`."""
+
+    def __init__(self, slots: int) -> None:
+        self._states, self.spans = np.zeros(slots, REQUEST), np.zeros(slots, SPAN)
+        self._running: dict[int, RunningSearch] = {}
+        self._in_python: dict[int, RunningSearch] = {}
+        self._ended: dict[int, Outcome | Exception] = {}
+        self._most_rows = self._most_ids = 0
+        self.requests = self.rows = 0
+        self.tokens, self.positions, self.parents, self._history, ids = (np.zeros(0, np.int32) for _ in range(5))
+        self._candidates = np.zeros(0, NODE)
+        answers = np.zeros((0, 0), np.int32), np.zeros((0, 0), np.float32)
+        self.queries = Queries(np.zeros(0, QUERY), ids, np.zeros(0, np.uint8), *answers)
+
+    def add(self, slot: int, plan: Plan, source_tokens: int) -> None:
+        search = self._running[slot] = RunningSearch(plan, source_tokens, self._states[slot : slot + 1])
+        if search.needs_python:
+            self._in_python[slot] = search
+        self._most_rows += plan.most_rows
+        self._most_ids += plan.most_rows * plan.ids_per_row
+        rows, old = self._most_rows, self.queries
+        if rows > len(self.tokens):
+            self.tokens, self.positions, self.parents = (grown(self.tokens, rows) for _ in range(3))
+        self._history = grown(self._history, plan.max_length + 2 + (plan.terms.longest if plan.terms else 0))
+        self._candidates = grown(self._candidates, plan.most_rows * (plan.answer_width + 6) + 4)
+        self.queries = Queries(
+            grown(old.rows, rows),
+            grown(old.ids, self._most_ids),
+            plan.spelling.classes if plan.spelling else old.classes,
+            grown(old.tokens, rows, plan.answer_width),
+            grown(old.scores, rows, plan.answer_width),
+        )
+
+    def remove(self, slot: int) -> None:
+        plan = self._running.pop(slot).plan
+        self._in_python.pop(slot, None)
+        self._ended.pop(slot, None)
+        self._most_rows -= plan.most_rows
+        self._most_ids -= plan.most_rows * plan.ids_per_row
+        self._states["live"][slot] = self._states["over"][slot] = 0
+
+    def live_rows(self) -> int:
+        return int(self._states["live"].sum())
+
+    def ask(self) -> None:
+        """Set `spans`, `tokens`, `positions`, `parents` and `queries` for the live rows."""
+        for slot, search in self._in_python.items():
+            self._guarded(slot, search.before_asking)
+        arrays = self.spans, self.tokens, self.positions, self.parents, self.queries, self._history
+        self.requests, self.rows = step.ask(self._states, *arrays)
+
+    def advance(self, answer: Callable[[], None], attention: np.ndarray) -> None:
+        """Choose the next tokens. `answer` fills in the pending queries, and is called again if more arise."""
+        spans = self.spans[: self.requests]
+        answer()
+        for slot, first, _ in spans.tolist() if self._in_python else ():
+            if slot in self._in_python:
+                self._guarded(slot, self._in_python[slot].after_scoring, first, self.queries, attention)
+        while True:
+            asking, over = step.advance(self._states, spans, self.queries, attention, self._candidates, self._history)
+            if not asking:
+                break
+            answer()
+        for slot in np.flatnonzero(self._states["over"]).tolist() if over else ():
+            self._ended[slot] = self._running[slot].outcome(self._states[slot])
+
+    def ended(self) -> list[tuple[int, Outcome | Exception]]:
+        """The searches that are over or have failed. They stay until they are removed."""
+        return list(self._ended.items())
+
+    def _guarded(self, slot: int, method: Callable[..., None], *arguments: object) -> None:
+        """Users' code may raise anything, and that must end only their own request."""
+        state = self._states[slot]
+        try:
+            method(state, *arguments)
+        except Exception as error:
+            self._ended[slot] = error
+            state["live"] = state["asking"] = 0

@@ -1,0 +1,111 @@
+"""One search, ready to run: its options with every phrase already in tokens."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from kokanee.compiled import address
+from kokanee.options import STOP_RULES, Options
+from kokanee.plugins import Rule
+from kokanee.search.avoid import AvoidList
+from kokanee.search.spelling import Spelling
+from kokanee.search.state import AVOID_LISTS, NONE, REQUEST
+from kokanee.search.terms import RequiredTerms
+from kokanee.search.trie import build_trie
+
+SPARE_BANS = 256  # per row, for the tokens that avoid lists refuse after they are ranked
+_NO_IDS = np.zeros(0, np.int32)
+
+
+class AllowedOutputs:
+    def __init__(self, outputs: Sequence[Sequence[int]]) -> None:
+        """Each output ends with the end token."""
+        self.trie, self.ends = build_trie(outputs)
+        self.most_children = int(self.trie["children"].max())
+        self.longest = int(self.trie["depth"][-1])
+
+
+class Vocabulary(NamedTuple):
+    size: int
+    end: int
+    unknown: int = NONE
+    banned: np.ndarray = _NO_IDS  # int32: never written
+
+
+@dataclass
+class Plan:
+    options: Options  # for how to search; the fields below replace those that name text or lengths
+    vocabulary: Vocabulary
+    start: int
+    max_length: int
+    min_length: int = 0
+    source_length: int = 0
+    first_token: int = NONE
+    last_token: int = NONE
+    prefix: Sequence[int] = ()
+    terms: RequiredTerms | None = None
+    avoid: Sequence[AvoidList] = ()
+    allowed: AllowedOutputs | None = None
+    spelling: Spelling | None = None  # needed by rules that work on words
+    rules: Sequence[Rule] = ()
+    seed: int = 0
+    request_id: Any = None
+    on_tokens: Callable[[int, list[int]], None] | None = None  # (sample, its tokens so far)
+
+    def __post_init__(self) -> None:
+        self._prefix = np.array(self.prefix, np.int32)
+        options, terms = self.options, self.terms
+        # Hypotheses on the brink of an avoided word live beside the beam, not in it.
+        self.most_rows = options.width * (2 if self.avoid else 1)
+        self.watches_source = bool(options.alignment or options.unknown == "replace" or (terms and terms.watches_source))
+        plain = not (terms or self.avoid or options.groups > 1 or options.search)
+        self.best = options.beam + (options.beam > 1) if plain else (3 if self.avoid else 2) * options.beam
+        wanted = terms.most_wanted if terms else 0
+        self.answer_width = self.best + wanted + 1
+        self.ids_per_row = (
+            3 + len(self.vocabulary.banned) + 2 * wanted
+            + (2 * self.max_length + 2 if options.no_repeat_ngram_size or options.repetition_penalty != 1 else 0)
+            + (self.allowed.most_children if self.allowed else 0)
+            + (2 * self.vocabulary.size if self.rules else 0)
+            + (SPARE_BANS if self.avoid else 0)
+        )  # fmt: skip
+
+    def write(self, request: np.ndarray) -> None:
+        """Set the unchanging fields of a zeroed state.REQUEST array of one element."""
+        options, vocabulary, terms = self.options, self.vocabulary, self.terms
+        fields: dict[str, Any] = {
+            "beam": options.width, "nbest": options.nbest, "groups": options.groups, "best": self.best,
+            "stop": STOP_RULES.index(options.stop), "max_children": options.max_children, "prune": options.prune,
+            "min_length": self.min_length, "max_length": self.max_length, "ngram": options.no_repeat_ngram_size,
+            "end": vocabulary.end, "unknown": vocabulary.unknown, "ids_per_row": self.ids_per_row,
+            "first_token": self.first_token, "last_token": self.last_token,
+            "alpha": options.length_penalty, "beta": options.length_beta, "brevity_weight": options.brevity_penalty,
+            "expected_length": options.brevity_ratio * self.source_length,
+            "group_penalty": options.group_penalty, "sibling_penalty": options.sibling_penalty,
+            "sampling": options.samples > 0, "seed": self.seed, "temperature": options.temperature,
+            "top_k": options.top_k, "top_p": options.top_p, "epsilon": options.epsilon,
+            "repetition_penalty": options.repetition_penalty, "renormalise": options.renormalise,
+            "unknown_penalty": options.unknown_penalty,
+            "ban_unknown": options.unknown == "ban" and vocabulary.unknown != NONE,
+            "best_finished_total": -np.inf,
+        }  # fmt: skip
+        if self.prefix:
+            fields |= {"prefix": self._prefix, "prefix_length": len(self.prefix)}
+        if len(vocabulary.banned):
+            fields |= {"banned": vocabulary.banned, "banned_count": len(vocabulary.banned)}
+        if self.allowed:
+            fields["allowed"] = self.allowed.trie
+        if self.spelling:
+            spelling = self.spelling
+            fields |= {"spelling_starts": spelling.starts, "spelling_bytes": spelling.bytes, "classes": spelling.classes}
+        if terms:
+            fields |= {"term_trie": terms.trie, "term_nodes": terms.nodes, "terms": terms.terms}
+            fields |= {"term_count": len(terms.terms), "full_bank": terms.full_bank}
+            fields |= {"ordered": options.ordered, "by_words": terms.by_words, "in_place": terms.in_place}
+        if self.avoid:
+            unused = [(0, 0, False)] * (AVOID_LISTS - len(self.avoid))
+            fields |= {"avoid": [phrases.record for phrases in self.avoid] + unused, "avoid_count": len(self.avoid)}
+        values = (fields.get(name, 0) for name in REQUEST.names or ())
+        request[0] = tuple(address(value) if isinstance(value, np.ndarray) else value for value in values)

@@ -1,0 +1,147 @@
+"""The Python side of one running search: its trail, its plug-ins, and reading its outcome."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from kokanee.backends.base import Queries
+from kokanee.compiled import address
+from kokanee.errors import OptionError
+from kokanee.plugins import Candidate
+from kokanee.results import BeamEntry
+from kokanee.search.plan import Plan
+from kokanee.search.state import NODE
+from kokanee.search.step import trace
+
+
+@dataclass
+class Found:
+    tokens: list[int]
+    token_scores: list[float]
+    score: float
+    attention: np.ndarray | None  # [tokens, source tokens]
+    sample: int
+
+
+@dataclass
+class Outcome:
+    hypotheses: list[Found]  # best first
+    rules_met: bool  # if not, the one hypothesis is as far as the search came
+    beam_record: list[list[BeamEntry]] | None
+
+
+class RunningSearch:
+    """`state` arguments are this search's element of the state.REQUEST array."""
+
+    def __init__(self, plan: Plan, source_tokens: int, state: np.ndarray) -> None:
+        self.plan, self._source_tokens = plan, source_tokens
+        options = plan.options
+        roots = options.samples or 1
+        self._trail = np.empty(roots + plan.max_length * (plan.most_rows + options.width), NODE)
+        start = self._trail[:roots]
+        start.view(np.uint8)[:] = 0
+        start["token"], start["parent"], start["sample"] = plan.start, -1, np.arange(roots)
+        for index, phrases in enumerate(plan.avoid):
+            start["avoid_states"][:, index] = phrases.state_after(plan.start)
+        plan.write(state)
+        state["trail"], state["nodes"], state["live"] = address(self._trail), roots, roots
+
+        self.needs_python = bool(plan.rules or plan.on_tokens or options.search or self._keeps_attention)
+        self._attention: dict[int, np.ndarray] = {}  # first live node: [live, source tokens]
+        self._rule_states: dict[int, list[Any]] = {}
+        self._buffers: dict[str, np.ndarray] = {}
+
+    @property
+    def _keeps_attention(self) -> bool:
+        return bool(self.plan.options.alignment or self.plan.options.unknown == "replace")
+
+    def _live(self, state: np.void) -> range:
+        return range(state["live_first"], state["live_first"] + state["live"])
+
+    def _share(self, state: np.void, field: str, numbers: Iterable[int] | np.ndarray) -> None:
+        self._buffers[field] = np.array(numbers, np.int32)
+        state[field] = address(self._buffers[field])
+
+    def before_asking(self, state: np.void) -> None:
+        """Run the Python rules, and report the tokens that are now certain."""
+        live = self._live(state)
+        if self.plan.rules:
+            self._rule_states = {node: self._states_at(node) for node in live}
+            self._share(state, "outside", np.concatenate([self._verdict(self._rule_states[node]) for node in live]))
+        if self.plan.on_tokens and (self.plan.options.samples or (len(live) == 1 and not state["finished"])):
+            for node in live:
+                self.plan.on_tokens(int(self._trail["sample"][node]), self._trail["token"][self._path(node)].tolist())
+
+    def _states_at(self, node: int) -> list[Any]:
+        parent, token = int(self._trail["parent"][node]), int(self._trail["token"][node])
+        if parent < 0:
+            return [rule.start(self.plan.request_id) for rule in self.plan.rules]
+        return [rule.advance(old, token) for rule, old in zip(self.plan.rules, self._rule_states[parent], strict=True)]
+
+    def _verdict(self, states: list[Any]) -> np.ndarray:
+        allowed, banned = None, self._ids(())
+        for rule, state in zip(self.plan.rules, states, strict=True):
+            banned = np.union1d(banned, self._ids(rule.banned(state)))
+            if (only := rule.allowed(state)) is not None:
+                allowed = self._ids(only) if allowed is None else np.intersect1d(allowed, self._ids(only))
+        if allowed is None:
+            return np.concatenate([[-1, len(banned)], banned])
+        return np.concatenate([[len(allowed), len(banned)], allowed, banned])
+
+    def _ids(self, tokens: Iterable[int]) -> np.ndarray:
+        ids, size = np.unique(np.fromiter(tokens, np.int64)), self.plan.vocabulary.size
+        if len(ids) and not 0 <= ids[0] <= ids[-1] < size:
+            raise OptionError(f"a rule named token {ids[0] if ids[0] < 0 else ids[-1]}, but ids run from 0 to {size - 1}")
+        return ids
+
+    def after_scoring(self, state: np.void, first_row: int, queries: Queries, attention: np.ndarray) -> None:
+        """Keep the rows' attention, and let a Python search choose."""
+        live = self._live(state)
+        if self._keeps_attention:
+            self._attention[live.start] = attention[first_row : first_row + len(live), : self._source_tokens].copy()
+        if search := self.plan.options.search:
+            places = {}
+            for row, node in enumerate(live):
+                history, total = self._trail["token"][self._path(node)].tolist(), float(self._trail["total"][node])
+                found = queries.rows["found"][first_row + row]
+                answer = (part[first_row + row, :found].tolist() for part in (queries.tokens, queries.scores))
+                for place, (token, score) in enumerate(zip(*answer, strict=True)):
+                    places[Candidate(row, (*history, token), score, total + score)] = row, place
+            chosen = dict.fromkeys(search.choose(self.plan.request_id, sorted(places, key=lambda c: -c.total)))
+            if not chosen.keys() <= places.keys():
+                raise OptionError("search: choose() returned a candidate that it was not given")
+            self._share(state, "choices", [len(chosen), *(number for choice in chosen for number in places[choice])])
+
+    def _path(self, node: int) -> np.ndarray:
+        path = np.empty(self._trail["length"][node], np.int64)
+        trace(self._trail, int(node), path)
+        return path
+
+    def outcome(self, state: np.void) -> Outcome:
+        options, finished = self.plan.options, int(state["finished"])
+        ends = [int(state["finished_first" if finished else "live_first"])]
+        while len(ends) < min(finished, options.width if options.mbr else options.nbest):
+            ends.append(int(self._trail["next"][ends[-1]]))
+        record = self._record(int(state["nodes"])) if options.record_beam else None
+        met = bool(finished) and not self._trail["broken"][ends[0]]
+        return Outcome([self._found(end, bool(finished)) for end in ends], met, record)
+
+    def _found(self, end: int, finished: bool) -> Found:
+        nodes, last = self._trail[self._path(end)], self._trail[end]
+        attention = None
+        if self._keeps_attention:
+            steps = zip(self._attention.items(), nodes["parent"].tolist(), strict=False)
+            attention = np.array([rows[parent - first] for (first, rows), parent in steps]).reshape(-1, self._source_tokens)
+        score = last["final"] if finished else last["total"] / max(1, len(nodes)) ** self.plan.options.length_penalty
+        return Found(nodes["token"].tolist(), nodes["score"].tolist(), float(score), attention, int(last["sample"]))
+
+    def _record(self, count: int) -> list[list[BeamEntry]]:
+        nodes = self._trail[:count]
+        starts = np.searchsorted(nodes["length"], np.arange(nodes["length"][-1] + 2)).tolist()
+        entries = nodes[["token", "parent", "total", "ends"]].tolist()
+        return [
+            [BeamEntry(token, parent - before, total, ends) for token, parent, total, ends in entries[first:last]]
+            for before, first, last in zip(starts, starts[1:], starts[2:], strict=False)
+        ]

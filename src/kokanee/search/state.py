@@ -1,0 +1,54 @@
+"""The records in which searches and rules keep their state."""
+
+import numpy as np
+
+from kokanee.compiled import record
+from kokanee.options import STOP_RULES
+
+I32, U8 = np.dtype("i4"), np.dtype("u1")
+
+TRANSFORMERS_EARLY, TRANSFORMERS, TRANSFORMERS_NEVER, FAIRSEQ, SOCKEYE, SOCKEYE_FIRST = range(len(STOP_RULES))
+AVOID_LISTS = 3  # the checkpoint's, the call's and the request's
+NONE = -1
+
+# One token of one hypothesis. A request's nodes form a tree, its trail, which only grows.
+NODE = record(
+    total="f8",  # log-probability up to here, less any diversity penalties
+    final="f8",  # of a finished hypothesis: what it is ranked by
+    done="i8",  # required terms written, as bits
+    token="i4", parent="i4", length="i4", score="f4",
+    row="i4",  # the parent's row in the batch
+    next="i4",  # the next-best finished hypothesis
+    sample="i4",
+    allowed_state="i4", term_state="i4", bank="i4",
+    avoid_states=("i4", (AVOID_LISTS,)),
+    edge="u1",  # the kind of the last character; see spelling.py
+    brink="?",  # ends in an avoided phrase, so it lives only if the word goes on
+    broken="?",  # a forced token has broken a rule
+    ends="?", pruned="?",
+)  # fmt: skip
+
+AVOID = record(trie="i8", links="i8", by_words="?")
+
+# Fields of 8 bytes that name an array hold its address, or 0. The Plan keeps the arrays alive.
+REQUEST = record(
+    trail="i8", prefix="i8", banned="i8", allowed="i8",
+    term_trie="i8", term_nodes="i8", terms="i8",
+    spelling_starts="i8", spelling_bytes="i8", classes="i8",
+    outside="i8",  # from Python rules; for each live row: allowed count or -1, banned count, those ids
+    choices="i8",  # from a Python search: a count, then (row, place in its answer) pairs
+    seed="u8", avoid=(AVOID, (AVOID_LISTS,)),
+    beam="i4", nbest="i4", groups="i4", stop="i4", best="i4", max_children="i4",
+    min_length="i4", max_length="i4", ngram="i4", prefix_length="i4", banned_count="i4",
+    avoid_count="i4", term_count="i4", full_bank="i4", ids_per_row="i4", top_k="i4",
+    end="i4", unknown="i4", first_token="i4", last_token="i4",
+    prune="f8", alpha="f8", beta="f8", brevity_weight="f8", expected_length="f8",
+    group_penalty="f8", sibling_penalty="f8",
+    temperature="f4", top_p="f4", epsilon="f4", repetition_penalty="f4", unknown_penalty="f4",
+    sampling="?", renormalise="?", ban_unknown="?", ordered="?", by_words="?",
+    in_place="?",  # a term may not be added once the sentence is over
+    # What changes as the search runs:
+    nodes="i4", live_first="i4", live="i4",  # the live hypotheses are consecutive nodes
+    finished_first="i4", finished="i4", best_finished_total="f8",
+    asking="?", over="?",
+)  # fmt: skip

@@ -1,0 +1,188 @@
+"""One step of every running search: ask about each live row, then move each beam on."""
+
+import numpy as np
+
+from kokanee.backends.base import Queries
+from kokanee.compiled import Pointer, Record, entry, kernel, pointer
+from kokanee.search.ranking import rank_beam, rank_chosen, rank_samples
+from kokanee.search.rules import follow, redraw, write_query
+from kokanee.search.state import (
+    FAIRSEQ,
+    I32,
+    NODE,
+    NONE,
+    SOCKEYE,
+    SOCKEYE_FIRST,
+    TRANSFORMERS,
+    TRANSFORMERS_NEVER,
+)
+
+
+@entry
+def ask(
+    requests: np.ndarray, spans: np.ndarray, tokens: np.ndarray, positions: np.ndarray, parents: np.ndarray,
+    queries: Queries, history: np.ndarray,
+) -> tuple[int, int]:  # fmt: skip
+    """Lay out the live rows and write their queries. Returns the numbers of requests and rows."""
+    count = row = at = 0
+    for slot in range(len(requests)):
+        request = requests[slot]
+        if not request.live:
+            continue
+        span, outside = spans[count], request.outside
+        span.slot, span.first, span.rows = slot, row, request.live
+        for index in range(request.live_first, request.live_first + request.live):
+            node, lists = pointer(request.trail, NODE)[index], pointer(outside, I32)
+            tokens[row], positions[row], parents[row] = node.token, node.length, node.row
+            ids, scratch = pointer(queries.ids.ctypes.data, I32), pointer(history.ctypes.data, I32)
+            write_query(request, node, queries.rows[row], ids, at, lists, scratch)
+            outside += 4 * (2 + max(lists[0], 0) + lists[1]) if outside else 0
+            row, at = row + 1, at + request.ids_per_row
+        request.asking, count = True, count + 1
+    return count, row
+
+
+@kernel
+def _normalised(request: Record, total: float, length: int) -> float:
+    penalty = ((request.beta + length) / (request.beta + 1)) ** request.alpha
+    return total / penalty + request.brevity_weight * min(0.0, 1 - request.expected_length / length)
+
+
+@kernel
+def _ban_avoided(request: Record, queries: Queries, first: int, spare: Pointer, path: Pointer) -> bool:
+    """Ban the ranked tokens that an avoid list refuses, so that others take their place. Says if there were any."""
+    again = False
+    for row in range(request.live):
+        query, parent = queries.rows[first + row], request.live_first + row
+        room = query.allow + request.ids_per_row - query.ban
+        for place in range(query.ranked if query.allows != 1 else 0):
+            token = np.int64(queries.tokens[first + row, place])
+            if query.bans < room and token != request.end and not follow(request, parent, token, spare, path):
+                queries.ids[query.ban + query.bans] = token
+                query.bans += 1
+                again = query.pending = True
+        redraw(request, pointer(request.trail, NODE)[parent], query)
+    return again
+
+
+@kernel
+def _finish(request: Record, candidate: Record) -> None:
+    """Add a hypothesis to the list of the finished, which is sorted and at most a beam long."""
+    trail, index = pointer(request.trail, NODE), request.nodes
+    trail[index] = candidate
+    node = trail[index]
+    node.final = _normalised(request, node.total, np.int64(node.length))
+    before, node.next = NONE, request.finished_first
+    for _ in range(request.finished):
+        if trail[node.next].final < node.final:
+            break
+        before, node.next = node.next, trail[node.next].next
+    if before == NONE:
+        request.finished_first = index
+    else:
+        trail[before].next = index
+    request.nodes, request.finished = index + 1, min(request.finished + 1, request.beam)
+    request.best_finished_total = max(request.best_finished_total, node.total)
+
+
+@kernel
+def _finished(request: Record, rank: int) -> Record:
+    trail = pointer(request.trail, NODE)
+    node = trail[request.finished_first]
+    for _ in range(rank):
+        node = trail[node.next]
+    return node
+
+
+@kernel
+def _share_slots(request: Record, ranked: Pointer, count: int) -> int:
+    """Sockeye's finished hypotheses hold beam slots, against raw live totals. Returns the candidates that get one."""
+    taken = kept = 0
+    while taken + kept < request.beam and (taken < count or kept < request.finished):
+        if kept < request.finished and (taken == count or _finished(request, kept).final >= ranked[taken].total):
+            kept += 1
+        else:
+            taken += 1
+    request.finished = kept
+    return taken
+
+
+@kernel
+def _fill_beam(request: Record, ranked: Pointer, count: int) -> None:
+    """Finish the candidates that end within the first beam of places, and keep the best others alive."""
+    trail, beam, varies = pointer(request.trail, NODE), request.beam, request.prune < np.inf
+    live = brinks = finishing = 0
+    first = request.nodes
+    for place in range(count):
+        node, rank = ranked[place], place - brinks
+        node.next = NONE
+        if node.pruned and live - brinks + finishing + request.finished >= request.nbest:
+            continue
+        if node.ends:
+            if rank < beam and not (request.stop == FAIRSEQ and request.finished + finishing >= beam):
+                node.next, finishing = 0, finishing + 1
+        elif live - brinks < (max(1, beam - request.finished) if varies else beam) and live < 2 * beam:
+            trail[first + live] = node
+            live, brinks = live + 1, brinks + (node.brink and not request.choices)  # these will probably die
+    request.nodes = first + live
+    for place in range(count):
+        if ranked[place].next != NONE:
+            _finish(request, ranked[place])
+    if live or request.finished:  # otherwise the search is stuck, and its last beam is all that there is
+        request.live_first = first
+    request.live = live
+
+
+@kernel
+def _may_stop(request: Record) -> bool:
+    if request.sampling or request.stop == SOCKEYE:
+        return False
+    if request.finished < (request.nbest if request.stop == SOCKEYE_FIRST else request.beam):
+        return False
+    if request.stop not in (TRANSFORMERS, TRANSFORMERS_NEVER):
+        return True
+    trail, best = pointer(request.trail, NODE), -np.inf
+    for index in range(request.live_first, request.live_first + request.live):
+        best = max(best, trail[index].total)
+    hopeful = request.stop == TRANSFORMERS_NEVER and request.alpha > 0
+    length = np.int64(request.max_length if hopeful else trail[request.live_first].length)
+    return _normalised(request, best, length) <= _finished(request, np.int64(request.beam - 1)).final
+
+
+@entry
+def advance(
+    requests: np.ndarray, spans: np.ndarray, queries: Queries, attention: np.ndarray,
+    candidates: np.ndarray, history: np.ndarray,
+) -> tuple[int, int]:  # fmt: skip
+    """Move on each search whose answers are usable. Returns how many must ask again, and how many are over."""
+    ranked, path = pointer(candidates.ctypes.data, NODE), pointer(history.ctypes.data, I32)
+    asking = over = 0
+    for span in spans:
+        request, first = requests[span.slot], np.int64(span.first)
+        if request.asking and request.avoid_count and not request.choices:
+            if _ban_avoided(request, queries, first, ranked, path):
+                asking += 1
+                continue
+        if request.asking:
+            if request.choices:
+                count = rank_chosen(request, queries, first, ranked, path)
+            elif request.sampling:
+                count = rank_samples(request, queries, attention, first, ranked, path)
+            else:
+                count = rank_beam(request, queries, attention, first, ranked, path)
+                if request.stop >= SOCKEYE:
+                    count = _share_slots(request, ranked, count)
+            _fill_beam(request, ranked, count)
+            if request.live and _may_stop(request):
+                request.live = 0
+            request.asking, request.over = False, request.live == 0
+        over += request.over
+    return asking, over
+
+
+@entry
+def trace(trail: np.ndarray, last: int, path: np.ndarray) -> None:
+    """Fill `path` with the nodes of the hypothesis that ends at `last`, without its start."""
+    for place in range(len(path) - 1, -1, -1):
+        path[place] = last
+        last = trail[last].parent

@@ -1,0 +1,1 @@
+"""What users ask for, as coroutines that hand jobs to the engine."""

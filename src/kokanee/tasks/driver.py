@@ -1,0 +1,100 @@
+"""Runs tasks: generators that yield what they wait for, engine jobs or other tasks, and return a result."""
+
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from typing import Any, Generic, TypeVar
+
+from kokanee.engine.engine import Engine
+from kokanee.engine.job import Job
+
+T = TypeVar("T")
+Steps = Generator[Sequence["Job | Task[Any]"], None, T]
+
+
+class Task(Generic[T]):
+    """It starts when something first waits for it. Several tasks may wait for one, which then runs once."""
+
+    def __init__(self, steps: Steps[T]) -> None:
+        self.steps: Steps[T] | None = steps
+        self.started = False
+        self.awaited = 0  # how many things it is waiting for
+        self.waiters: list[Task[Any]] = []
+        self.error: Exception | None = None
+        self.value: Any = None
+
+    @property
+    def done(self) -> bool:
+        return self.steps is None
+
+    def result(self) -> T:
+        if self.error:
+            raise self.error
+        value: T = self.value
+        return value
+
+
+class Driver:
+    """Not thread-safe: `notify` is called from engine threads, and must pass the job back to `job_ended`."""
+
+    def __init__(self, engine: Engine, notify: Callable[[Job], None]) -> None:
+        self._engine, self._notify = engine, notify
+        self._owners: dict[Job, Task[Any]] = {}
+        self._unsent: list[Job] = []
+
+    @property
+    def jobs_running(self) -> int:
+        return len(self._owners)
+
+    def start(self, task: Task[Any]) -> None:
+        task.started = True
+        self._run(task)
+
+    def job_ended(self, job: Job) -> None:
+        task = self._owners.pop(job)
+        task.awaited -= 1
+        if not task.awaited:
+            self._run(task)
+
+    def send(self) -> None:
+        """Hand new jobs to the engine. Several at once share the encoder's pass."""
+        if self._unsent:
+            self._engine.submit(self._unsent)
+            self._unsent = []
+
+    def cancel(self) -> None:
+        if self._owners:
+            self._engine.cancel(self._owners)
+
+    def _run(self, first: Task[Any]) -> None:
+        ready = deque([first])
+        while ready:
+            task = ready.popleft()
+            try:
+                while task.steps and not task.awaited:
+                    for item in next(task.steps):
+                        self._await(task, item, ready)
+                continue
+            except StopIteration as stop:
+                task.value = stop.value
+            except Exception as error:
+                task.error = error
+            task.steps = None
+            for waiter in task.waiters:
+                waiter.awaited -= 1
+                if not waiter.awaited:
+                    ready.append(waiter)
+            task.waiters = []
+
+    def _await(self, task: Task[Any], item: Job | Task[Any], ready: deque[Task[Any]]) -> None:
+        if isinstance(item, Job):
+            item.on_end, self._owners[item] = self._notify, task
+            task.awaited += 1
+            self._unsent.append(item)
+            if len(self._unsent) >= 64:  # a long document: let the engine begin
+                self.send()
+        elif not item.done:
+            item.waiters.append(task)
+            task.awaited += 1
+            if not item.started:
+                item.started = True
+                ready.append(item)

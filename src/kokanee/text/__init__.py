@@ -1,0 +1,1 @@
+"""Text: tokenizers, languages, words, sentences and markup."""

@@ -1,0 +1,107 @@
+"""Codecs over the tokenizers and sentencepiece libraries."""
+
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from functools import cache
+from pathlib import Path
+
+from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+
+from kokanee.text.codec import Codec
+
+
+@cache
+def _byte_of_character() -> dict[str, int]:
+    """Byte-level BPE writes printable Latin-1 bytes as themselves, and the rest from U+0100 upwards."""
+    printable = [*range(0x21, 0x7F), *range(0xA1, 0xAD), *range(0xAE, 0x100)]
+    others = [byte for byte in range(256) if byte not in printable]
+    return {chr(byte): byte for byte in printable} | {chr(256 + index): byte for index, byte in enumerate(others)}
+
+
+class TokenizersCodec(Codec):
+    @classmethod
+    def from_file(cls, path: Path, split_at_whitespace: bool = False, unknown: str = "<unk>") -> "TokenizersCodec":
+        tokenizer = Tokenizer.from_file(str(path))
+        if split_at_whitespace:
+            tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+                [pre_tokenizers.WhitespaceSplit(), pre_tokenizers.Metaspace()]
+            )
+        return cls(tokenizer, unknown)
+
+    @classmethod
+    def byte_level(cls, vocabulary: Path, merges: Path) -> "TokenizersCodec":
+        tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
+        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        special = "<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>"
+        tokenizer.add_special_tokens([token for token in special if tokenizer.token_to_id(token) is not None])
+        return cls(tokenizer, "<unk>")
+
+    def __init__(self, tokenizer: Tokenizer, unknown: str) -> None:
+        self._tokenizer = tokenizer
+        tokenizer.no_truncation()  # a saved limit would cut input in silence
+        tokenizer.no_padding()
+        self._byte_level = isinstance(tokenizer.decoder, decoders.ByteLevel)
+        self.size = tokenizer.get_vocab_size()
+        self.unknown = -1 if (found := self.token_id(unknown)) is None else found
+        added = tokenizer.get_added_tokens_decoder()
+        self.special = frozenset(id for id, token in added.items() if token.special) | {self.unknown}
+
+    def encode(self, text: str) -> list[int]:
+        ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
+        return ids
+
+    def encode_many(self, texts: Sequence[str]) -> list[list[int]]:
+        return [found.ids for found in self._tokenizer.encode_batch_fast(list(texts), add_special_tokens=False)]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self._tokenizer.decode([id for id in ids if id not in self.special]))
+
+    def token(self, id: int) -> str:
+        return self._tokenizer.id_to_token(id) or ""
+
+    def token_id(self, token: str) -> int | None:
+        id: int | None = self._tokenizer.token_to_id(token)
+        return id
+
+    def spell(self, token: str) -> bytes:
+        if self._byte_level and set(token) <= _byte_of_character().keys():
+            return bytes(map(_byte_of_character().__getitem__, token))
+        return super().spell(token)
+
+
+class SentencePieceCodec(Codec):
+    """A SentencePiece model, with ids from a separate vocabulary if the checkpoint has one."""
+
+    def __init__(
+        self, path: Path, vocabulary: Mapping[str, int] | None = None, special: Iterable[str] = ()
+    ) -> None:
+        from sentencepiece import SentencePieceProcessor
+
+        self._model = SentencePieceProcessor(model_proto=path.read_bytes())
+        if vocabulary is None:
+            vocabulary = {piece: id for id, piece in enumerate(self._model.id_to_piece(list(range(len(self._model)))))}
+        self._ids = dict(vocabulary)
+        whole = ["<s>", "</s>", "<pad>", "<unk>", *special]
+        for token in whole[4:]:
+            self._ids.setdefault(token, len(self._ids))
+        self._tokens = {id: token for token, id in self._ids.items()}
+        self.size, self.unknown = max(self._tokens) + 1, self._ids["<unk>"]
+        self.special = frozenset(self._ids[token] for token in whole if token in self._ids)
+        tags = [token for token in self._ids if token.startswith(">>") and token.endswith("<<")]  # Marian's languages
+        self._whole = re.compile("(" + "|".join(re.escape(t) for t in whole + tags if t in self._ids) + ")")
+
+    def encode(self, text: str) -> list[int]:
+        pieces = []
+        for index, part in enumerate(self._whole.split(text)):
+            pieces += [part] if index % 2 else self._model.encode(part, out_type=str)
+        return [self._ids.get(piece, self.unknown) for piece in pieces]
+
+    def decode(self, ids: Sequence[int]) -> str:
+        pieces = [self.token(id) for id in ids if id not in self.special]
+        return str(self._model.decode_pieces(pieces)).replace("▁", " ").strip() if pieces else ""
+
+    def token(self, id: int) -> str:
+        return self._tokens.get(id, "")
+
+    def token_id(self, token: str) -> int | None:
+        return self._ids.get(token)
