@@ -7,7 +7,7 @@ from kokanee.errors import Cancelled, InputError, KokaneeError, ModelError, Opti
 from kokanee.options import Request
 from kokanee.plugins import Candidate, Rule, Search
 from kokanee.results import Hypothesis, Piece, Result
-from kokanee.values import Phrases, Term
+from kokanee.values import Glossary, Phrases, Term
 
 if TYPE_CHECKING:
     from kokanee.api import Model, load
@@ -18,7 +18,7 @@ __version__ = "0.1.0"
 _ON_DEMAND = {"load": "api", "Model": "api"}
 
 __all__ = [
-    "Cancelled", "Candidate", "Hypothesis", "InputError", "KokaneeError", "Model", "ModelError", "OptionError",
+    "Cancelled", "Candidate", "Glossary", "Hypothesis", "InputError", "KokaneeError", "Model", "ModelError", "OptionError",
     "Phrases", "Piece", "Request", "Result", "Rule", "Search", "Term", "load",
 ]  # fmt: skip
 

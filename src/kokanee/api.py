@@ -4,6 +4,8 @@ import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
+from functools import lru_cache, partial
+from pathlib import Path
 from typing import Any, overload
 
 from kokanee import options as declared
@@ -14,7 +16,7 @@ from kokanee.checkpoints.hub import locate
 from kokanee.checkpoints.loading import read_checkpoint
 from kokanee.engine.engine import Engine
 from kokanee.engine.worker import Worker
-from kokanee.errors import InputError, OptionError
+from kokanee.errors import InputError, ModelError, OptionError
 from kokanee.models.scorer import TransformerScorer
 from kokanee.models.transformer import Transformer
 from kokanee.options import Given, Options, Request
@@ -25,15 +27,37 @@ from kokanee.tasks.driver import Steps
 from kokanee.tasks.generate import generate
 from kokanee.tasks.planning import Planner
 from kokanee.tasks.stream import in_order
+from kokanee.text.languages import code_of
 
 Input = str | Request | Sequence[int]
 Run = Callable[[Request, Options], Steps[Result]]
 
 
-def load(model: str | os.PathLike[str], **runtime: Any) -> "Model":
-    """Load a model by its Hugging Face name, folder or file. `runtime` takes the fields of `Runtime`."""
+def load(
+    model: str | os.PathLike[str] | None = None, *, source: str | None = None, target: str | None = None, **runtime: Any
+) -> "Model":
+    """Load a model by its Hugging Face name, folder or file, or else the OPUS-MT model from `source` to `target`.
+
+    `runtime` takes the fields of `Runtime`: precision, device, threads and so on.
+    """
     settings = Runtime.checked(runtime)
+    if model is None:
+        return Model(read_checkpoint(_opus_mt(source, target)), settings)
+    if source or target:
+        raise OptionError("source and target choose a model when none is named; here, give them to translate")
     return Model(read_checkpoint(locate(os.fspath(model))), settings)
+
+
+def _opus_mt(source: str | None, target: str | None) -> Path:
+    if not source or not target:
+        raise OptionError("name a model (-m), or give both languages (--from, --to) to use their OPUS-MT model")
+    pair = [code_of(option, language).split("-")[0] for option, language in (("source", source), ("target", target))]
+    try:
+        return locate("Helsinki-NLP/opus-mt-{}-{}".format(*pair))
+    except ModelError as error:
+        raise ModelError(
+            f"no OPUS-MT model from {pair[0]} to {pair[1]} can be had, so name a model with -m; {error}"
+        ) from error
 
 
 class Model:
@@ -50,10 +74,13 @@ class Model:
             return Worker(lane, scorer, runtime.batch_rows, runtime.refill)
 
         self._planner = Planner(checkpoint)
+        self._direction = lru_cache(maxsize=256)(partial(translate.Direction, self._planner))
         self._defaults = {"generate": declared.check(checkpoint.generation)}
         self._defaults["translate"] = translate.defaults(self._defaults["generate"])
         self._engine = Engine(make_worker, runtime.threads)
-        self._engine.warm_up(self._planner.job(self._planner.source([0], checkpoint.plain), Options(max_length=1, max_length_ratio=0)))
+        self._engine.warm_up(
+            self._planner.job(self._planner.source([0], checkpoint.plain), Options(max_length=1, max_length_ratio=0))
+        )
         self._finalizer = weakref.finalize(self, self._engine.close)
 
     @overload
@@ -111,7 +138,7 @@ class Model:
 
     def _runner(self, task: str) -> Run:
         if task == "translate":
-            return translate.Translator(self._planner).translate
+            return translate.Translator(self._planner, self._direction).translate
 
         def run(request: Request, options: Options) -> Steps[Result]:
             source = self._planner.source(request.text, self.checkpoint.plain, request.id, options.truncate)
@@ -121,7 +148,11 @@ class Model:
 
     def _eager(self, task: str, inputs: Any, options: Mapping[str, Any]) -> Result | list[Result]:
         alone = isinstance(inputs, str | Request) or not isinstance(inputs, Iterable)
-        with closing(self._lazy(task, [inputs] if alone else list(inputs), declared.check(options), () if alone else (InputError,))) as results:
+        with closing(
+            self._lazy(
+                task, [inputs] if alone else list(inputs), declared.check(options), () if alone else (InputError,)
+            )
+        ) as results:
             return next(results) if alone else list(results)
 
     def _lazy(

@@ -97,7 +97,9 @@ def _get_record(target: Any, builder: Any, signature: Any, arguments: Any) -> An
 
 @lower_builtin(operator.setitem, _RecordPointer, types.Integer, types.Record)
 def _set_record(target: Any, builder: Any, signature: Any, arguments: Any) -> None:
-    cgutils.raw_memmove(builder, builder.gep(arguments[0], [arguments[1]]), arguments[2], cgutils.intp_t(1), signature.args[2].size)
+    cgutils.raw_memmove(
+        builder, builder.gep(arguments[0], [arguments[1]]), arguments[2], cgutils.intp_t(1), signature.args[2].size
+    )
 
 
 @intrinsic

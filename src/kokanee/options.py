@@ -10,7 +10,7 @@ from typing import Any
 from kokanee import values
 from kokanee.errors import InputError, OptionError
 from kokanee.plugins import Rule, Search
-from kokanee.values import Choice, Flag, Kind, Number, Phrases, Term, Text
+from kokanee.values import Choice, Flag, Glossary, Kind, Number, Phrases, Term, Text
 
 MAX_BEAM = 512
 MAX_TOKENS = 8192  # in one source or one output
@@ -35,11 +35,16 @@ class Options:
     source: str | None = declare(None, Text(), "Language of the input: a code or a name.", "translate")
     target: str | None = declare(None, Text(), "Language to translate into.", "translate")
     split: bool = declare(True, Flag(), "Split lines into sentences.", "translate")
+    format: str = declare("text", Choice(("text", "html")), "What the input is.", "translate")
+    glossary: Glossary | None = declare(None, values.GlossaryOrFile(), "A CSV or TSV file of terms.", "translate")
     truncate: bool = declare(False, Flag(), "Cut an input that is too long for the model, with a warning.", "generate")
 
     beam: int = declare(1, _count(1, MAX_BEAM), "Beam width; 1 is greedy search.")
     nbest: int = declare(1, _count(1, MAX_BEAM), "Hypotheses to return.")
     prune: float = declare(math.inf, Number(float, 0, math.inf), "Drop hypotheses this far below the best; inf: never.")
+    recombine: int = declare(
+        0, _count(0, 4), "When pruning, drop a hypothesis that ends in this many tokens of a better one."
+    )
     max_children: int = declare(0, _count(0, MAX_BEAM), "Most continuations of one hypothesis; 0: no limit.")
     stop: str = declare(STOP_RULES[0], Choice(STOP_RULES), "Whose rule ends the search.")
     length_penalty: float = declare(1.0, Number(float, -20, 20), "Alpha in total / ((beta + L) / (beta + 1)) ** alpha.")
@@ -59,7 +64,9 @@ class Options:
     prefix: str | tuple[int, ...] = declare("", values.TextOrIds(), "Text that the output must start with.")
     no_repeat_ngram_size: int = declare(0, _count(0), "Never repeat this many tokens in a row; 0: off.")
     repetition_penalty: float = declare(1.0, _POSITIVE, "Above 1, tokens already written become less likely.")
-    unknown: str = declare("strip", Choice(("strip", "keep", "ban", "replace")), "What to do about the unknown token.")
+    unknown: str = declare(
+        "strip", Choice(("strip", "keep", "ban", "replace", "repair")), "What to do about the unknown token."
+    )
     unknown_penalty: float = declare(0.0, _SIGNED, "Taken from the unknown token's log-probability.")
     renormalise: bool = declare(False, Flag(), "Make probabilities sum to one again after bans.")
 
@@ -103,9 +110,10 @@ Given = Mapping[str, Any]  # the options that a caller named, already checked
 # An option that would have no effect without another: (what it needs, how to get that).
 _NEEDS: dict[tuple[str, ...], tuple[Callable[[Options], object], str]] = {
     ("top_k", "top_p", "epsilon"): (lambda options: options.samples, "sampling: add samples=1"),
+    ("recombine",): (lambda options: options.prune < math.inf, "a pruned search: add prune=2"),
     ("group_penalty",): (lambda options: options.groups > 1, "diverse groups: add groups=2"),
     ("brevity_ratio",): (lambda options: options.brevity_penalty, "a brevity penalty: add brevity_penalty=1"),
-    ("prune", "max_children", "groups", "sibling_penalty", "search"): (
+    ("prune", "recombine", "max_children", "groups", "sibling_penalty", "search"): (
         lambda options: not options.samples,
         "beam search: leave out samples",
     ),
@@ -145,6 +153,8 @@ def resolve(task: str, defaults: Given, given: Given) -> Options:
     for pair in _PAIRS:
         if not given.keys().isdisjoint(pair):  # half of a given limit must not mix with half of a default
             chosen |= dict.fromkeys(pair, 0)
+    if given.get("on_token") and task == "translate":  # only a beam of one can stream
+        chosen["beam"] = 1
     if given.get("beam", 1) > 1:  # nor a checkpoint's sampling with a beam
         chosen.pop("samples", None)
     chosen |= given
@@ -154,6 +164,8 @@ def resolve(task: str, defaults: Given, given: Given) -> Options:
     for name in given:
         if DECLARED[name]["only"] not in (None, task):
             raise OptionError(f"{name} is an option of {DECLARED[name]['only']}, not of {task}")
+    if options.unknown == "repair" and task != "translate":
+        raise OptionError("unknown=repair is only for translate: use strip, keep, ban or replace")
     for names, (needed, advice) in _NEEDS.items():
         for name in names:
             if name in given and given[name] != getattr(Options, name) and not needed(options):

@@ -1,11 +1,13 @@
 """The kinds of value that options take, and how each is checked."""
 
 import math
+import os
 import reprlib
 from collections.abc import Callable, Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from numbers import Integral, Real
+from pathlib import Path
 from typing import Any, TypeVar
 
 from kokanee.errors import OptionError
@@ -47,11 +49,10 @@ class Term:
             raise OptionError("a term has no forms")
 
 
-class Phrases:
-    """A set of phrases for `allowed` or `avoid`. Each model compiles it once, so reuse the object."""
+class Reusable:
+    """Holds what models have made of it, so that each does the work once."""
 
-    def __init__(self, phrases: Iterable[str]) -> None:
-        self.texts = tuple(dict.fromkeys(map(_phrase, _items(phrases))))
+    def __init__(self) -> None:
         self._compiled: dict[Hashable, Any] = {}
 
     def compiled(self, key: Hashable, build: Callable[[], T]) -> T:
@@ -59,6 +60,14 @@ class Phrases:
             self._compiled[key] = build()
         result: T = self._compiled[key]
         return result
+
+
+class Phrases(Reusable):
+    """A set of phrases for `allowed` or `avoid`. Each model compiles it once, so reuse the object."""
+
+    def __init__(self, phrases: Iterable[str]) -> None:
+        super().__init__()
+        self.texts = tuple(dict.fromkeys(map(_phrase, _items(phrases))))
 
     def __repr__(self) -> str:
         return f"Phrases({shown(self.texts)})"
@@ -68,6 +77,21 @@ class Phrases:
 def _remembered(texts: tuple[str, ...]) -> Phrases:
     """Many requests often bring the same plain list."""
     return Phrases(texts)
+
+
+class Glossary(Reusable):
+    """A CSV or TSV file, or a mapping from source terms to a target form, a list of them, or None to keep the term."""
+
+    def __init__(self, terms: str | os.PathLike[str] | Mapping[str, Any], encoding: str = "utf-8") -> None:
+        super().__init__()
+        self.path, self.encoding = None if isinstance(terms, Mapping) else Path(terms), encoding
+        listed = terms.items() if isinstance(terms, Mapping) else ()
+        self.entries = [(_phrase(term), [_phrase(form) for form in _items(forms or ())]) for term, forms in listed]
+
+
+@lru_cache(maxsize=4)
+def _glossary_file(path: str, *version: int) -> Glossary:
+    return Glossary(path)
 
 
 class Kind:
@@ -177,3 +201,16 @@ class PhraseLists(PhraseList):
     def parse(self, value: Any) -> tuple[Phrases, ...]:
         phrases = value if isinstance(value, Phrases) else _remembered(tuple(_items(value)))
         return (phrases,) if phrases.texts else ()
+
+
+class GlossaryOrFile(Kind):
+    expected = "a CSV or TSV file, or a mapping from source terms to target forms"
+
+    def parse(self, value: Any) -> Glossary:
+        if isinstance(value, Glossary | Mapping):
+            return value if isinstance(value, Glossary) else Glossary(value)
+        try:
+            status = os.stat(os.fspath(value))
+        except OSError as error:
+            raise OptionError(f"cannot read {value}: {error.strerror}") from None
+        return _glossary_file(os.fspath(value), status.st_ino, status.st_size, status.st_mtime_ns)

@@ -10,7 +10,12 @@ from kokanee.errors import ModelError
 log = logging.getLogger("kokanee")
 
 # In order of preference: one file, or the index of several.
-WEIGHT_FILES = ("model.safetensors", "model.safetensors.index.json", "pytorch_model.bin", "pytorch_model.bin.index.json")
+WEIGHT_FILES = (
+    "model.safetensors",
+    "model.safetensors.index.json",
+    "pytorch_model.bin",
+    "pytorch_model.bin.index.json",
+)
 _SMALL_FILES = re.compile(r"[^/]*\.(json|model|spm)|merges\.txt|vocab\.txt")
 _TOKENIZER_FILES = ("tokenizer.json", "*.model", "*.spm", "vocab*")
 

@@ -90,7 +90,9 @@ class Folder:
         if not files:
             raise ModelError("it has neither model.safetensors nor pytorch_model.bin")
         end = self.token("eos_token_id")
-        banned = self._generation.get("bad_words_ids", []) + [[id] for id in self._generation.get("suppress_tokens", [])]
+        banned = self._generation.get("bad_words_ids", []) + [
+            [id] for id in self._generation.get("suppress_tokens", [])
+        ]
         return Checkpoint(
             description,
             lambda: weights(Tensors.open(files, optional_prefix="model.")),

@@ -81,7 +81,9 @@ class _Unpickler(pickle.Unpickler):
             return lambda tensor, *_: tensor
         if (module, name) == ("collections", "OrderedDict"):
             return OrderedDict
-        plain = module in ("builtins", "__builtin__", "torch", "_codecs", "copyreg", "copy_reg") and name in _HARMLESS_NAMES
+        plain = (
+            module in ("builtins", "__builtin__", "torch", "_codecs", "copyreg", "copy_reg") and name in _HARMLESS_NAMES
+        )
         if plain or module.split(".")[0] in _HARMLESS_MODULES:
             return type("Inert", (Inert,), {})  # its own class, since a pickle can set attributes on it
         raise ModelError(f"its pickle names {module}.{name}, and Kokanee never runs code from a model")

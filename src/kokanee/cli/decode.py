@@ -51,7 +51,8 @@ def _decode(task: str, given: dict[str, Any]) -> int:
     source = files.open_text(given["input"], given["encoding"])  # the reader's thread may outlive this call
     with files.open_output(given["output"], inputs) as output:
         exchange = Exchange(given, options, output)
-        model = flags.load_model(given["model"], given)
+        languages = {name: options.get(name) for name in ("source", "target") if task == "translate"}
+        model = flags.load_model(given["model"], given, **languages)
         run = getattr(model, f"{task}_iter")
         if given["stream"]:
             options["on_token"] = exchange.write_piece
@@ -67,12 +68,35 @@ def _decode(task: str, given: dict[str, Any]) -> int:
     return 1 if progress.failures else 0
 
 
+def _html_documents(lines: Iterable[Line]) -> Iterator[Line]:
+    """Lines are joined until their elements are closed, so a file can be one page or a snippet per line."""
+    from kokanee.text.markup import OpenElements
+
+    def joined() -> Line:
+        text = "".join(line.text + line.end for line in held[:-1]) + held[-1].text
+        return Line(held[0].number, text, held[-1].end, None)
+
+    elements, held = OpenElements(), list[Line]()
+    for line in lines:
+        if line.fault:
+            yield from [joined(), line] if held else [line]
+        else:
+            held.append(line)
+            if not elements.closed_after(line.text):
+                continue
+            yield joined()
+        held = []
+    if held:
+        yield joined()
+
+
 class Exchange:
     """Reads requests from lines and writes each result in its line's place."""
 
     def __init__(self, given: dict[str, Any], options: dict[str, Any], output: IO[bytes]) -> None:
         self._reads = records.format_of(given["input"], given["input_format"])
         self.writes = records.format_of(given["output"], given["output_format"], self._reads)
+        self._joins_html = options.get("format") == "html" and self._reads == "text"
         self._output, self._streamed = output, 0
         self._pending: deque[Line] = deque()
         self.lines_per_result = 1
@@ -81,7 +105,8 @@ class Exchange:
                 raise OptionError(f"{name} shows only in JSON: add --output-format jsonl")
 
     def _requests(self, source: IO[str]) -> Iterator[Request | Result]:
-        for line in files.read_lines(source):
+        lines = files.read_lines(source)
+        for line in _html_documents(lines) if self._joins_html else lines:
             if self._reads == "text" or line.fault or line.text.strip():  # a blank line is no JSON record
                 self._pending.append(line)
                 yield records.request_from(line, self._reads)

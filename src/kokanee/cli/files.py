@@ -51,7 +51,10 @@ def read_lines(file: IO[str]) -> Iterator[Line]:
                 end = "\r\n" if text.endswith("\r\n") else "\n"
                 text = text[: -len(end)]
             if "\0" in text or not is_text(text):
-                text, fault = "", f"it is not {file.encoding.removesuffix('-sig')} text; name its encoding with --encoding"  # type: ignore[attr-defined]
+                text, fault = (
+                    "",
+                    f"it is not {file.encoding.removesuffix('-sig')} text; name its encoding with --encoding",
+                )  # type: ignore[attr-defined]
             yield Line(number, text, end, fault)
     except UnicodeError as error:
         raise InputError(f"the input after line {number} is not in the given encoding: {error}") from None

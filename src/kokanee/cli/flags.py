@@ -106,15 +106,17 @@ def take_options(flags: dict[str, Any], encoding: str = "utf-8") -> dict[str, An
     for name in "avoid", "allowed":
         if path := flags.pop(f"{name}_file", None):
             options[name] = [*(options[name] or ()), *read_phrases(path, encoding)]
+    if options.get("glossary"):
+        options["glossary"] = values.Glossary(options["glossary"], encoding)
     return {name: value for name, value in options.items() if value is not None and value != ()}
 
 
-def load_model(name: str | None, flags: Mapping[str, Any]) -> "Model":
-    if not name:
+def load_model(name: str | None, flags: Mapping[str, Any], **languages: str | None) -> "Model":
+    if not name and not languages:
         raise OptionError("name a model with -m")
     logging.getLogger("kokanee").setLevel(logging.WARNING if flags["quiet"] else logging.INFO)
     if flags["quiet"] or not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from kokanee.api import load
 
-    return load(name, **{setting: flags[setting] for setting in RUNTIME_DECLARED})
+    return load(name, **({} if name else languages), **{setting: flags[setting] for setting in RUNTIME_DECLARED})

@@ -54,7 +54,9 @@ def request_from(line: Line, form: str) -> Request | Result:
 def json_line(record: Any) -> str:
     """Only the line feed that is added later ends a line, whatever a reader takes for a line break."""
     line = json.dumps(record, ensure_ascii=False)
-    return line.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}) if is_text(line) else json.dumps(record)
+    return (
+        line.translate({0x85: "\\u0085", 0x2028: "\\u2028", 0x2029: "\\u2029"}) if is_text(line) else json.dumps(record)
+    )
 
 
 def as_record(result: Result, line: int | None = None) -> dict[str, Any]:

@@ -33,5 +33,6 @@ class Description:
 
 
 def late_heads(decoder: Stack) -> tuple[tuple[int, int], ...]:
-    """Every head of the last layer but one, which aligns best in most translation models."""
-    return tuple((max(decoder.layers - 2, 0), head) for head in range(decoder.heads.number))
+    """Every head of the two layers before the last, which align best in T5 and Flan-T5."""
+    layers = range(max(decoder.layers - 3, 0), max(decoder.layers - 1, 1))
+    return tuple((layer, head) for layer in layers for head in range(decoder.heads.number))

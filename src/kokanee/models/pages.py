@@ -85,7 +85,9 @@ class PageTable:
         masks, self._spare_masks = grown(self._spare_masks, len(tokens), old.own.pages.shape[1]), old.masks
         cells = grown(old.cells, len(tokens))
         self.layout = Layout(spans, tokens, positions, cells, masks, *old[5:])
-        _place_rows(spans[:requests], positions, parents, old.masks, masks, cells, old.cell_positions, *old.own, self._free)
+        _place_rows(
+            spans[:requests], positions, parents, old.masks, masks, cells, old.cell_positions, *old.own, self._free
+        )
         return self.layout
 
 

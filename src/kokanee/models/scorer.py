@@ -21,7 +21,13 @@ class Scorer(Protocol):
     def add(self, slot: int, source: list[int], tokens: int, watched: bool) -> None: ...
 
     def step(
-        self, spans: np.ndarray, requests: int, rows: int, tokens: np.ndarray, positions: np.ndarray, parents: np.ndarray
+        self,
+        spans: np.ndarray,
+        requests: int,
+        rows: int,
+        tokens: np.ndarray,
+        positions: np.ndarray,
+        parents: np.ndarray,
     ) -> Rows:
         """Logits after each row's token. `parents` are rows of the step before."""
 
@@ -58,7 +64,13 @@ class TransformerScorer:
         self._watched.pop(slot, None)
 
     def step(
-        self, spans: np.ndarray, requests: int, rows: int, tokens: np.ndarray, positions: np.ndarray, parents: np.ndarray
+        self,
+        spans: np.ndarray,
+        requests: int,
+        rows: int,
+        tokens: np.ndarray,
+        positions: np.ndarray,
+        parents: np.ndarray,
     ) -> Rows:
         while self._unread:
             self._read_some_sources()

@@ -41,7 +41,7 @@ class Plan:
     start: int
     max_length: int
     min_length: int = 0
-    source_length: int = 0
+    content: range = range(0)  # the source tokens of the text, without prompt, tags or end token
     first_token: int = NONE
     last_token: int = NONE
     prefix: Sequence[int] = ()
@@ -59,7 +59,9 @@ class Plan:
         options, terms = self.options, self.terms
         # Hypotheses on the brink of an avoided word live beside the beam, not in it.
         self.most_rows = options.width * (2 if self.avoid else 1)
-        self.watches_source = bool(options.alignment or options.unknown == "replace" or (terms and terms.watches_source))
+        self.watches_source = bool(
+            options.alignment or options.unknown == "replace" or (terms and terms.watches_source)
+        )
         plain = not (terms or self.avoid or options.groups > 1 or options.search)
         self.best = options.beam + (options.beam > 1) if plain else (3 if self.avoid else 2) * options.beam
         wanted = terms.most_wanted if terms else 0
@@ -82,7 +84,7 @@ class Plan:
             "end": vocabulary.end, "unknown": vocabulary.unknown, "ids_per_row": self.ids_per_row,
             "first_token": self.first_token, "last_token": self.last_token,
             "alpha": options.length_penalty, "beta": options.length_beta, "brevity_weight": options.brevity_penalty,
-            "expected_length": options.brevity_ratio * self.source_length,
+            "expected_length": options.brevity_ratio * len(self.content),
             "group_penalty": options.group_penalty, "sibling_penalty": options.sibling_penalty,
             "sampling": options.samples > 0, "seed": self.seed, "temperature": options.temperature,
             "top_k": options.top_k, "top_p": options.top_p, "epsilon": options.epsilon,
@@ -91,6 +93,8 @@ class Plan:
             "ban_unknown": options.unknown == "ban" and vocabulary.unknown != NONE,
             "best_finished_total": -np.inf,
         }  # fmt: skip
+        if options.prune < np.inf and options.nbest == 1 and not (self.rules or options.mbr):
+            fields["suffix_mask"] = (1 << 16 * options.recombine) - 1 if options.recombine < 4 else -1
         if self.prefix:
             fields |= {"prefix": self._prefix, "prefix_length": len(self.prefix)}
         if len(vocabulary.banned):
@@ -99,11 +103,17 @@ class Plan:
             fields["allowed"] = self.allowed.trie
         if self.spelling:
             spelling = self.spelling
-            fields |= {"spelling_starts": spelling.starts, "spelling_bytes": spelling.bytes, "classes": spelling.classes}
+            fields |= {
+                "spelling_starts": spelling.starts,
+                "spelling_bytes": spelling.bytes,
+                "classes": spelling.classes,
+            }
         if terms:
             fields |= {"term_trie": terms.trie, "term_nodes": terms.nodes, "terms": terms.terms}
             fields |= {"term_count": len(terms.terms), "full_bank": terms.full_bank}
             fields |= {"ordered": options.ordered, "by_words": terms.by_words, "in_place": terms.in_place}
+        if terms and terms.watches_source:
+            fields |= {"source_first": self.content.start, "source_end": self.content.stop}
         if self.avoid:
             unused = [(0, 0, False)] * (AVOID_LISTS - len(self.avoid))
             fields |= {"avoid": [phrases.record for phrases in self.avoid] + unused, "avoid_count": len(self.avoid)}

@@ -18,7 +18,9 @@ F32 = np.dtype("f4")
 
 
 @kernel
-def _candidate(request: Record, queries: Queries, first: int, row: int, place: int, out: Pointer, path: Pointer) -> bool:
+def _candidate(
+    request: Record, queries: Queries, first: int, row: int, place: int, out: Pointer, path: Pointer
+) -> bool:
     """Write to `out[0]` the candidate at `place` in a row's answer. Says whether the rules allow it."""
     if not follow(request, request.live_first + row, np.int64(queries.tokens[first + row, place]), out, path):
         return False
@@ -53,15 +55,16 @@ def _attended(request: Record, attention: np.ndarray, row: int) -> int:
 def _stripe(request: Record, ranked: Pointer, count: int) -> None:
     """Prune within each bank, then order by rank within the bank, fullest bank first."""
     for place in range(count):
-        node, rank, best = ranked[place], 0, request.best_finished_total
+        node, rank, best, twin = ranked[place], 0, request.best_finished_total, False
         for earlier in range(place):
-            if ranked[earlier].bank == node.bank:
+            better = ranked[earlier]
+            if better.bank == node.bank:
                 rank += 1
-                if not ranked[earlier].brink:
-                    best = max(best, ranked[earlier].total)
-                    if not request.term_count:
-                        break
-        node.pruned = node.total < best - request.prune
+                if not better.brink:
+                    best = max(best, better.total)
+                    same_state = (better.done, better.allowed_state) == (node.done, node.allowed_state)
+                    twin |= same_state and (better.suffix ^ node.suffix) & request.suffix_mask == 0
+        node.pruned = node.total < best - request.prune or (twin and request.suffix_mask != 0)
         node.final = node.bank - rank * (request.full_bank + request.max_length + 1.0) - 1e9 * node.pruned
     for place in range(count if request.term_count else 0):
         _insert(ranked, place, count)
@@ -159,7 +162,9 @@ def rank_samples(
                     fits = urgent or (other.score >= least and not begins_only(request, other, attended))
                     progress = (other.done, other.bank) > (out[count].done, out[count].bank)
                     level = (other.done, other.bank) == (out[count].done, out[count].bank)
-                    if fits and (not found or progress or (level and out[count].pruned and other.score > out[count].score)):
+                    if fits and (
+                        not found or progress or (level and out[count].pruned and other.score > out[count].score)
+                    ):
                         out[count] = other
                         found = out[count].pruned = True  # marks it as not drawn, until the loop ends
         out[count].pruned = False

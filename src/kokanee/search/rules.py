@@ -140,7 +140,7 @@ def write_query(
 
     forced = forced_token(request, np.int64(node.length))
     if forced != NONE:
-        ids[at], query.allows, query.sample = forced, 1, False
+        ids[at], query.allows, query.sample, query.renormalise = forced, 1, False, False
         return
     at = query.want = _write_allowed(request, node, query, ids, at, outside)
     if request.term_count:
@@ -178,6 +178,7 @@ def follow(request: Record, parent: int, token: int, child: Pointer, path: Point
     child[0] = before
     node = child[0]
     node.token, node.parent, node.length, node.pruned = token, parent, before.length + 1, False
+    node.suffix = before.suffix << 16 | (token ^ token >> 16) & 0xFFFF
     node.ends = token == request.end or node.length == request.max_length
     fine = True
     if request.allowed and node.allowed_state != NONE and (before.length or request.first_token == NONE):

@@ -93,7 +93,9 @@ class RunningSearch:
     def _ids(self, tokens: Iterable[int]) -> np.ndarray:
         ids, size = np.unique(np.fromiter(tokens, np.int64)), self.plan.vocabulary.size
         if len(ids) and not 0 <= ids[0] <= ids[-1] < size:
-            raise OptionError(f"a rule named token {ids[0] if ids[0] < 0 else ids[-1]}, but ids run from 0 to {size - 1}")
+            raise OptionError(
+                f"a rule named token {ids[0] if ids[0] < 0 else ids[-1]}, but ids run from 0 to {size - 1}"
+            )
         return ids
 
     def after_scoring(self, state: np.void, first_row: int, queries: Queries, attention: np.ndarray) -> None:
@@ -133,7 +135,9 @@ class RunningSearch:
         attention = None
         if self._keeps_attention:
             steps = zip(self._attention.items(), nodes["parent"].tolist(), strict=False)
-            attention = np.array([rows[parent - first] for (first, rows), parent in steps]).reshape(-1, self._source_tokens)
+            attention = np.array([rows[parent - first] for (first, rows), parent in steps]).reshape(
+                -1, self._source_tokens
+            )
         score = last["final"] if finished else last["total"] / max(1, len(nodes)) ** self.plan.options.length_penalty
         return Found(nodes["token"].tolist(), nodes["score"].tolist(), float(score), attention, int(last["sample"]))
 

@@ -25,7 +25,8 @@ class Spelling:
         self.bytes = np.frombuffer(b"".join(spelled), np.uint8)
         opening = {bytes([WORD]): JOINS, bytes([OTHER]): BREAKS}
         self.classes = np.array(
-            [opening.get(text[:1], 0) | ENDS_WORD * (text.rfind(WORD) > text.rfind(OTHER)) for text in spelled], np.uint8
+            [opening.get(text[:1], 0) | ENDS_WORD * (text.rfind(WORD) > text.rfind(OTHER)) for text in spelled],
+            np.uint8,
         )
 
     def patterns(self, phrases: Sequence[str]) -> list[bytes]:

@@ -16,6 +16,7 @@ NODE = record(
     total="f8",  # log-probability up to here, less any diversity penalties
     final="f8",  # of a finished hypothesis: what it is ranked by
     done="i8",  # required terms written, as bits
+    suffix="i8",  # 16 bits of each of the last four tokens
     token="i4", parent="i4", length="i4", score="f4",
     row="i4",  # the parent's row in the batch
     next="i4",  # the next-best finished hypothesis
@@ -37,10 +38,12 @@ REQUEST = record(
     spelling_starts="i8", spelling_bytes="i8", classes="i8",
     outside="i8",  # from Python rules; for each live row: allowed count or -1, banned count, those ids
     choices="i8",  # from a Python search: a count, then (row, place in its answer) pairs
+    suffix_mask="i8",  # hypotheses whose suffixes agree in these bits are recombined; 0: none are
     seed="u8", avoid=(AVOID, (AVOID_LISTS,)),
     beam="i4", nbest="i4", groups="i4", stop="i4", best="i4", max_children="i4",
     min_length="i4", max_length="i4", ngram="i4", prefix_length="i4", banned_count="i4",
     avoid_count="i4", term_count="i4", full_bank="i4", ids_per_row="i4", top_k="i4",
+    source_first="i4", source_end="i4",  # the text's own tokens, if terms are placed by attention
     end="i4", unknown="i4", first_token="i4", last_token="i4",
     prune="f8", alpha="f8", beta="f8", brevity_weight="f8", expected_length="f8",
     group_penalty="f8", sibling_penalty="f8",

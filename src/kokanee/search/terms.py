@@ -110,13 +110,15 @@ def follow_terms(request: Record, node: Record, before: int, token: int, path: P
 
 @kernel
 def attended_terms(request: Record, attention: Pointer, least: float) -> int:
-    """The terms whose source words hold this much of a row's attention, or that name none, as bits."""
-    attended = 0
+    """The terms whose source words hold this much of a row's attention to the text, or that name none, as bits."""
+    attended, whole = 0, 0.0
+    for token in range(request.source_first, request.source_end):
+        whole += attention[token]
     for index in range(request.term_count):
         term, mass = pointer(request.terms, TERM)[index], 0.0
         for token in range(term.source_first, term.source_end):
             mass += attention[token]
-        if term.source_end == 0 or mass >= least:
+        if term.source_end == 0 or mass >= least * whole:
             attended |= 1 << index
     return attended
 

@@ -14,32 +14,37 @@ from kokanee.values import Term
 
 UNMET_WARNING = "the rules could not all be met"
 WIDEST_PLACEMENT = 24  # the beam grows with the terms' tokens, up to this
+PLACEMENT_PRUNE = 2.0  # within each bank of that wider beam
 
 
 def generate(planner: Planner, source: Source, options: Options) -> Steps[Result]:
     """With required words, each search is tried only if the one before has not placed them all."""
     fallback = None
-    for attempt, terms in _attempts(planner, source, options):
+    retries = bool(options.require) and options.match == "words" and not options.samples and not options.search
+    for attempt, terms in _attempts(planner, source, options, retries):
         job, writer = planner.job(source, attempt, terms), Writer(planner, source, attempt)
-        job.plan.on_tokens = writer.streamer()
+        job.plan.on_tokens = None if retries else writer.streamer()
         yield [job]
         outcome = job.result()
         result = writer.result(outcome, job.plan.max_length)
         if outcome.rules_met and (terms or not any(missing_terms(options, found.text) for found in result.hypotheses)):
-            return result
-        fallback = fallback or result
+            return writer.flushed(outcome, result)
+        fallback = fallback or (writer, outcome, result)
     assert fallback
-    missing = missing_terms(options, fallback.text)
+    result = fallback[0].flushed(*fallback[1:])
+    missing = missing_terms(options, result.text)
     detail = f": missing {', '.join(repr(term.forms[0]) for term in missing)}" if missing else ""
-    fallback.warnings.append(UNMET_WARNING + detail)
-    return fallback
+    result.warnings.append(UNMET_WARNING + detail)
+    return result
 
 
-def _attempts(planner: Planner, source: Source, options: Options) -> Iterator[tuple[Options, RequiredTerms | None]]:
+def _attempts(
+    planner: Planner, source: Source, options: Options, retries: bool
+) -> Iterator[tuple[Options, RequiredTerms | None]]:
     if not options.require:
         yield options, None
         return
-    if options.match == "tokens" or options.samples or options.on_token or options.search:
+    if not retries:
         yield options, planner.terms(source, options, anchored=bool(options.samples) and options.match == "words")
         return
     terms = planner.terms(source, options, anchored=True, in_place=True)
@@ -47,7 +52,8 @@ def _attempts(planner: Planner, source: Source, options: Options) -> Iterator[tu
     yield options, None  # most terms are what the model would write anyway
     # Each bank needs a place in the beam, and the free hypotheses, which find later places, need several.
     beam = max(options.beam, min(WIDEST_PLACEMENT, options.beam + terms.full_bank + 1))
-    wide = replace(options, beam=min(-(-beam // options.groups), MAX_BEAM // options.groups) * options.groups)
+    beam = min(-(-beam // options.groups), MAX_BEAM // options.groups) * options.groups
+    wide = replace(options, beam=beam, prune=min(options.prune, PLACEMENT_PRUNE))
     if terms.watches_source:
         yield wide, terms
     yield wide, planner.terms(source, options, in_place=True)

@@ -33,7 +33,9 @@ class PhraseCompiler:
 
     @cached_property
     def spelling(self) -> Spelling:
-        return Spelling([self._codec.piece(id) for id in range(self._size)], self._checkpoint.end_token, words.mark_words)
+        return Spelling(
+            [self._codec.piece(id) for id in range(self._size)], self._checkpoint.end_token, words.mark_words
+        )
 
     def token(self, option: str, token: int | str) -> int:
         id = self._codec.token_id(token) if isinstance(token, str) else token
@@ -110,7 +112,9 @@ def _clashes(phrases: Phrases, required: Sequence[Term]) -> frozenset[str]:
     avoided = phrases.compiled("lower", lambda: frozenset(map(words.lower, phrases.texts)))
     found = set()
     for form in (words.lower(form) for term in required for form in term.forms):
-        inside = [words.is_word_character(a) and words.is_word_character(b) for a, b in zip(form, form[1:], strict=False)]
+        inside = [
+            words.is_word_character(a) and words.is_word_character(b) for a, b in zip(form, form[1:], strict=False)
+        ]
         cuts = [0, *(place + 1 for place, joined in enumerate(inside) if not joined), len(form)]
         found |= avoided & {form[start:end] for n, start in enumerate(cuts) for end in cuts[n + 1 : n + 64]}
     return frozenset(found)

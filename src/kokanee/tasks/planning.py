@@ -1,6 +1,7 @@
 """From an input and its options to a job for the engine."""
 
 import math
+import re
 import secrets
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -77,6 +78,12 @@ class Planner:
             if route.prompt not in self._prompts:
                 self._prompts[route.prompt] = codec.encode(route.prompt.rstrip())
             before, after = [*route.before, *self._prompts[route.prompt]], list(route.after)
+            if not given.isascii() and re.search("[\ud800-\udfff]", given):
+                raise InputError("the text holds half of a surrogate pair")
+            if len(given) > 100 * limit and not truncate:  # no need to tokenize it
+                raise InputError(
+                    f"the input has {len(given)} characters and the model takes {limit} tokens: shorten it, or use truncate"
+                )
             text, content = given, codec.encode(" " + given if route.prompt else given)
         else:
             text, before, content = "", [], list(given)
@@ -84,14 +91,18 @@ class Planner:
         warnings, length = [], len(before) + len(content) + len(after)
         if length > limit:
             if not truncate:
-                raise InputError(f"the input has {length} tokens and the model takes {limit}: shorten it, or use truncate")
+                raise InputError(
+                    f"the input has {length} tokens and the model takes {limit}: shorten it, or use truncate"
+                )
             warnings.append(f"the input was cut from {length} tokens to {limit}")
             content = content[: limit - len(before) - len(after)]
         tokens = before + content + after
         if not tokens:
             raise InputError("the input has no tokens")
         if not 0 <= min(tokens) <= max(tokens) < size:
-            raise InputError(f"the input has token {max(tokens, key=lambda t: not 0 <= t < size)}, but ids run from 0 to {size - 1}")
+            raise InputError(
+                f"the input has token {max(tokens, key=lambda t: not 0 <= t < size)}, but ids run from 0 to {size - 1}"
+            )
         return Source(codec, text, tokens, range(len(before), len(before) + len(content)), route, id, warnings)
 
     def prefix(self, options: Options) -> tuple[int, ...]:
@@ -125,10 +136,14 @@ class Planner:
         start = self._token("start_token", options.start_token, route.start_token, self.checkpoint.start_token)
         first = self._token("first_token", route.first_token, options.first_token, NONE)
         prefix, allowed = self.prefix(options), options.allowed and self.phrases.allowed(options.allowed).outputs
-        least, most = self._lengths(source, options, int(first != NONE), len(prefix), terms, allowed.longest if allowed else 0)
-        last = self.vocabulary.end if options.match_source_length else self._token("last_token", options.last_token, NONE)
+        least, most = self._lengths(
+            source, options, int(first != NONE), len(prefix), terms, allowed.longest if allowed else 0
+        )
+        last = (
+            self.vocabulary.end if options.match_source_length else self._token("last_token", options.last_token, NONE)
+        )
         plan = Plan(
-            options, self.vocabulary, start, most, least, len(source.content), first, last, prefix, terms,
+            options, self.vocabulary, start, most, least, source.content, first, last, prefix, terms,
             avoid=self.phrases.avoid(options.avoid, options.require, by_words),
             allowed=allowed or None,
             spelling=self.phrases.spelling if by_words and (terms or options.avoid) else None,
@@ -143,7 +158,13 @@ class Planner:
         return NONE if token == NONE else self.phrases.token(option, token)
 
     def _lengths(
-        self, source: Source, options: Options, forced: int, prefix: int, terms: RequiredTerms | None, longest_allowed: int
+        self,
+        source: Source,
+        options: Options,
+        forced: int,
+        prefix: int,
+        terms: RequiredTerms | None,
+        longest_allowed: int,
     ) -> tuple[int, int]:
         """A limit that the caller set is kept to; a default one makes room for whatever is demanded."""
         count, required = len(source.content), terms.fewest_tokens if terms else 0
@@ -161,7 +182,9 @@ class Planner:
                     f"raise max_length to {forced + needed + 1} or more, or shorten it"
                 )
         if options.width * most > MAX_BEAM_TOKENS:
-            raise OptionError(f"beam or samples times max_length is {options.width * most}: keep it to {MAX_BEAM_TOKENS}")
+            raise OptionError(
+                f"beam or samples times max_length is {options.width * most}: keep it to {MAX_BEAM_TOKENS}"
+            )
         return least, most
 
 

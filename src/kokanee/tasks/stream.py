@@ -57,7 +57,9 @@ class _Reader:
         self._room.set()
 
 
-def in_order(engine: Engine, items: Iterable[Item], steps: Callable[[Item], Steps[T]]) -> Generator[Task[T], None, None]:
+def in_order(
+    engine: Engine, items: Iterable[Item], steps: Callable[[Item], Steps[T]]
+) -> Generator[Task[T], None, None]:
     """Each item's finished task. Closing the generator cancels all work that it has started."""
     events: SimpleQueue[Job | None] = SimpleQueue()
     driver, reader = Driver(engine, events.put), _Reader(items, lambda: events.put(None))

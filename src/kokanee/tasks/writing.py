@@ -39,7 +39,9 @@ class Writer:
         replaced: dict[tuple[int, int], str] = {}
         place = 0
         while place < len(tokens):
-            fitting = [item for item in self._verbatim if tuple(tokens[place : place + len(item.tokens)]) == item.tokens]
+            fitting = [
+                item for item in self._verbatim if tuple(tokens[place : place + len(item.tokens)]) == item.tokens
+            ]
             length = 1
             if fitting:  # terms that share their tokens take turns
                 item = min(fitting, key=lambda item: item.text in replaced.values())
@@ -76,8 +78,6 @@ class Writer:
     def result(self, outcome: Outcome, limit: int) -> Result:
         options, source = self._options, self._source
         hypotheses = [self.hypothesis(found) for found in outcome.hypotheses]
-        for found, hypothesis in zip(outcome.hypotheses, hypotheses, strict=True) if options.on_token else ():
-            self._emit(found.sample, hypothesis.text)
         if options.mbr:
             hypotheses = _by_consensus(hypotheses)[: options.nbest]
         best, warnings = hypotheses[0], list(source.warnings)
@@ -86,6 +86,14 @@ class Writer:
         if self.dropped_unknown:
             warnings.append(UNKNOWN_WARNING)
         return Result(best.text, best.score, hypotheses, warnings, source.id, None, source.tokens, outcome.beam_record)
+
+    def flushed(self, outcome: Outcome, result: Result) -> Result:
+        """Stream whatever part of the final result has not gone out yet."""
+        for found, hypothesis in (
+            zip(outcome.hypotheses, result.hypotheses, strict=True) if self._options.on_token else ()
+        ):
+            self._emit(found.sample, hypothesis.text)
+        return result
 
     def streamer(self) -> Callable[[int, list[int]], None] | None:
         return self._stream if self._options.on_token else None

@@ -54,6 +54,11 @@ class Codec:
             return self.decode(ids)
         return "".join([*parts, self.join([id for id in ids[place:] if id != self.unknown])]).strip()
 
+    def keeps(self, text: str) -> bool:
+        """Whether the text comes back from encoding as itself."""
+        ids = self.encode(text)
+        return self.special.isdisjoint(ids) and self.decode(ids).replace(" ", "") == text.replace(" ", "")
+
     def settled(self, text: str) -> str:
         """The start of a growing output that later tokens cannot change."""
         return text.rstrip()

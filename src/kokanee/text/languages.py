@@ -1,7 +1,7 @@
 """From the language codes and names that people type to what each model wants to be told."""
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 from kokanee.errors import OptionError
@@ -41,6 +41,13 @@ def code_of(option: str, language: str) -> str:
     return code
 
 
+@lru_cache(maxsize=1024)
+def usual_script(code: str) -> str | None:
+    import langcodes
+
+    return langcodes.Language.get(code).maximize().script if langcodes.tag_is_valid(code) else None
+
+
 def english_name(code: str) -> str:
     import langcodes
 
@@ -75,12 +82,18 @@ class Languages:
         sides = (", ".join(sorted(side)) if side else "unlisted languages" for side in (self.sources, self.targets))
         return " to ".join(sides)
 
-    def choose(self, source: str | None, target: str | None) -> tuple[str | None, str | None]:
-        """The standard codes of a pair that the model has."""
-        source_code, target_code = self._side("source", source, self.sources), self._side("target", target, self.targets)
+    def route(self, source: str | None, target: str | None) -> Route:
+        source_code, target_code = (
+            self._side("source", source, self.sources),
+            self._side("target", target, self.targets),
+        )
         if self.pairs and (source_code, target_code) not in self.pairs:
             raise OptionError(f"this model cannot translate {source} to {target}; it has {self.describe()}")
-        return source_code, target_code
+        tags = (
+            known[code] if known and code else code
+            for known, code in ((self.sources, source_code), (self.targets, target_code))
+        )
+        return replace(self.frame(*tags), source=source_code, target=target_code)
 
     def _side(self, option: str, language: str | None, known: Mapping[str, str] | None) -> str | None:
         if known is None:

@@ -31,7 +31,10 @@ class TokenizersCodec(Codec):
     @classmethod
     def byte_level(cls, vocabulary: Path, merges: Path) -> "TokenizersCodec":
         tokenizer = Tokenizer(models.BPE.from_file(str(vocabulary), str(merges)))
-        tokenizer.pre_tokenizer, tokenizer.decoder = pre_tokenizers.ByteLevel(add_prefix_space=False), decoders.ByteLevel()
+        tokenizer.pre_tokenizer, tokenizer.decoder = (
+            pre_tokenizers.ByteLevel(add_prefix_space=False),
+            decoders.ByteLevel(),
+        )
         special = "<s>", "</s>", "<pad>", "<unk>", "<mask>", "<|endoftext|>"
         tokenizer.add_special_tokens([token for token in special if tokenizer.token_to_id(token) is not None])
         return cls(tokenizer, "<unk>")
@@ -72,9 +75,7 @@ class TokenizersCodec(Codec):
 class SentencePieceCodec(Codec):
     """A SentencePiece model, with ids from a separate vocabulary if the checkpoint has one."""
 
-    def __init__(
-        self, path: Path, vocabulary: Mapping[str, int] | None = None, special: Iterable[str] = ()
-    ) -> None:
+    def __init__(self, path: Path, vocabulary: Mapping[str, int] | None = None, special: Iterable[str] = ()) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self._model = SentencePieceProcessor(model_proto=path.read_bytes())

@@ -15,7 +15,10 @@ def pack(weight: Weight, quantised: bool, stored: np.dtype) -> Packed:
         case Linear():
             return _pack_linear(weight, quantised)
         case Norm(gain, bias):
-            return {"terms": _widen(np.stack([gain, np.zeros_like(gain) if bias is None else bias])), "shape": np.array(gain.shape)}
+            return {
+                "terms": _widen(np.stack([gain, np.zeros_like(gain) if bias is None else bias])),
+                "shape": np.array(gain.shape),
+            }
         case Table(rows):
             if stored.itemsize == 2:
                 rows = np.clip(rows, -FLOAT16_MAX, FLOAT16_MAX, out=np.empty(rows.shape, np.float16)).view(stored)

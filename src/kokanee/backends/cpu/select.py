@@ -67,7 +67,9 @@ def _keep_only(query: Record, ids: Pointer, logits: Pointer, size: int, saved: P
 
 
 @kernel
-def _edit(query: Record, ids: Pointer, classes: Pointer, logits: Pointer, size: int, summarised: bool, spare: Pointer) -> None:
+def _edit(
+    query: Record, ids: Pointer, classes: Pointer, logits: Pointer, size: int, summarised: bool, spare: Pointer
+) -> None:
     """All of a query's edits but its bans. Sets its normaliser."""
     if query.temperature != 1:
         coolness = splat(1 / query.temperature)

@@ -52,7 +52,12 @@ def describe(folder: Folder, variant: Variant) -> tuple[Description, Callable[[T
 def _weights(description: Description, variant: Variant, width: int, tensors: Tensors) -> NamedWeights:
     for side, stack in ("encoder", description.encoder), ("decoder", description.decoder):
         if side == "encoder" or not description.shared_embedding:
-            names = [f"{side}.embed_tokens.weight", "shared.weight", "lm_head.weight", "decoder.output_projection.weight"]
+            names = [
+                f"{side}.embed_tokens.weight",
+                "shared.weight",
+                "lm_head.weight",
+                "decoder.output_projection.weight",
+            ]
             embedding = tensors.first(*names[1:2] * description.shared_embedding, *names)
             yield f"{side}.embedding", Table(embedding)
         if variant.sinusoids:

@@ -42,7 +42,9 @@ def load(folder: Folder) -> Checkpoint:
 def _codec(folder: Folder) -> Codec:
     if folder.has("tokenizer.json") or not folder.has("spiece.model"):
         with folder.file("tokenizer.json") as path:
-            return TokenizersCodec.from_file(path, split_at_whitespace=True)  # as transformers does, whatever the file says
+            return TokenizersCodec.from_file(
+                path, split_at_whitespace=True
+            )  # as transformers does, whatever the file says
     sentinels = [f"<extra_id_{n}>" for n in reversed(range(folder.tokenizer_config.get("extra_ids", 100)))]
     with folder.file("spiece.model") as path:
         return SentencePieceCodec(path, special=sentinels)
@@ -84,7 +86,9 @@ def _distance_bias(table: np.ndarray, reach: int, both_ways: bool) -> DistanceBi
 def _weights(config: dict[str, Any], description: Description, tensors: Tensors) -> NamedWeights:
     embedding = tensors.first("shared.weight", "encoder.embed_tokens.weight")
     yield "encoder.embedding", Table(embedding)
-    scaled = config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)) and config["model_type"] != "mt5"
+    scaled = (
+        config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)) and config["model_type"] != "mt5"
+    )
     output = tensors["lm_head.weight"] if "lm_head.weight" in tensors else embedding
     yield "output", Linear(output * np.float32(config["d_model"] ** -0.5) if scaled else output)
     for side, stack in ("encoder", description.encoder), ("decoder", description.decoder):

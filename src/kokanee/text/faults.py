@@ -1,0 +1,102 @@
+"""Signs that a translation has gone wrong, and the one repair that needs no model."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+
+from kokanee.text.codec import Codec
+
+_NUMBER = re.compile(r"\d+(?:[.,:'’]\d+|\s\d{3}(?!\d))*")
+_WORD_NUMBER = re.compile(r"(?<![\w.,:])\d{1,40}(?:[.,:]\d{1,40}){0,8}(?![.,:]?\d)")
+_AFTERNOON = re.compile(r"\s?(?:[ap]\.?\s?m\b|o.clock)", re.IGNORECASE)
+
+# Letters beyond a to z, for the languages of the models that lack some of them.
+_ALPHABETS = {"de": "äöü", "fr": "àâæçèéêëîïôœùûüÿ", "ro": "ăâîșț"}
+
+
+def _digits(text: str) -> list[str]:
+    """Each run of digits, in ASCII and without leading zeros."""
+    return ["".join(str(unicodedata.digit(c)) for c in run).lstrip("0") for run in re.findall(r"\d+", text)]
+
+
+def missing_numbers(source: str, output: str) -> list[str]:
+    """Separators, the 24-hour clock, "1980s" as "80er" and thousands spelled out all count as the same number."""
+    wanted = list(_WORD_NUMBER.finditer(source))
+    if not wanted:
+        return []
+    runs = set(_digits(output))
+    written = runs | {_digits(re.sub(r"\D", "", number))[0] for number in _NUMBER.findall(output)}
+    missing = []
+    for match in wanted:
+        parts, whole = _digits(match[0]), _digits(re.sub(r"\D", "", match[0]))[0]
+        same = {whole}
+        if len(whole) > 3:
+            same |= {whole[:-zeros] for zeros in range(3, len(whole) - len(whole.rstrip("0")) + 1)}
+        if source.startswith(("s", "'s", "’s"), match.end()):
+            same.add(whole[-2:])
+        if _AFTERNOON.match(source, match.end()) and len(parts[0]) <= 2:
+            same.add(str((int(parts[0] or 0) + 12) % 24).lstrip("0"))
+        if same.isdisjoint(written) and not (len(parts) > 1 and runs >= {part for part in parts if part}):
+            missing.append(match[0])
+    return list(dict.fromkeys(missing))
+
+
+def number_forms(number: str) -> list[str]:
+    return [number, number.translate(str.maketrans(".,", ",."))]
+
+
+def _repeats(tokens: Sequence[int], size: int = 3) -> int:
+    grams = [tuple(tokens[start : start + size]) for start in range(len(tokens) - size + 1)]
+    return len(grams) - len(set(grams))
+
+
+def runs_away(source: Sequence[int], output: Sequence[int]) -> bool:
+    """Whether the output repeats itself far more than the source does."""
+    if len(output) <= max(8, 1.2 * len(source)):
+        return False
+    return _repeats(output) > 2 * _repeats(source) + max(4, len(source) // 3)
+
+
+def copied_phrases(source: str, output: str) -> list[str]:
+    """Pairs of small-letter words from the source, if the output is mostly made of them. Names do not count."""
+    if sum(word in source for word in output.split(" ", 8)[:8]) < 4:
+        return []
+    theirs, ours = (re.findall(r"(?<![^\s\"(])(?=([a-z]+ [a-z]+)\b)", text) for text in (source, output))
+    copied = [pair for pair in ours if pair in theirs]
+    return list(dict.fromkeys(theirs)) if len(copied) >= max(3, 0.7 * len(ours)) else []
+
+
+class LetterRestorer:
+    """T5 lacks capitals such as Ö, and writes its unknown token for them. The word usually shows which is meant."""
+
+    def __init__(self, codec: Codec, language: str | None) -> None:
+        self._codec, self.mark = codec, codec.token(codec.unknown) if codec.unknown >= 0 else "\0"
+        letters = _ALPHABETS.get(language or "", "")
+        self._capitals = [c.upper() for c in letters if codec.keeps(c) and not codec.keeps(c.upper())]
+        self._broken = re.compile(rf"(\w*){re.escape(self.mark)}(\w*)")
+
+    def restore(self, text: str, evidence: str = "") -> str:
+        """`evidence` is another translation, in which the word may stand with a small first letter."""
+        if self.mark not in text:
+            return text
+        return self._broken.sub(lambda match: self._mend(match, evidence.lower()), text)
+
+    def remains(self, text: str) -> list[str]:
+        """What is left of each broken word."""
+        return [before + after for before, after in self._broken.findall(text) if (before + after).isalpha()]
+
+    def _mend(self, match: re.Match[str], evidence: str) -> str:
+        before, after = match.groups()
+
+        def support(capital: str) -> tuple[bool, int]:
+            """The right capital, made small, gives a word that the model knows better than any other."""
+            word = (capital + after).lower()
+            seen = re.search(rf"\b{word[:4]}" + r"\b" * (len(word) < 4), evidence)
+            return bool(seen), -len(self._codec.encode(" " + word))
+
+        ranked = sorted(((support(c), c) for c in self._capitals if not before and (after or c == "À")), reverse=True)
+        if not ranked or (len(ranked) > 1 and ranked[0][0] == ranked[1][0]):
+            return match[0]
+        (seen, fewness), capital = ranked[0]
+        # Among many candidates, only a word that the vocabulary holds almost whole is convincing.
+        return capital + after if seen or len(self._capitals) <= 2 or fewness >= -2 else match[0]

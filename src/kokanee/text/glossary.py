@@ -1,0 +1,140 @@
+"""Glossaries: reading them as spreadsheets save them, and finding their terms in text."""
+
+import csv
+import io
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
+from pathlib import Path
+from typing import NamedTuple
+
+import regex
+
+from kokanee.errors import OptionError
+from kokanee.text.languages import standard_code
+from kokanee.text.words import WORD_CHARACTER, lower
+
+Entry = tuple[str, Sequence[str]]  # a source term and its target forms; none: do not translate
+
+_SOURCE_HEADINGS = {"source", "src", "term", "source term", "source text", "from", "original"}
+_TARGET_HEADINGS = {"target", "tgt", "trg", "translation", "target term", "target text", "to"}
+_HEADER_ROWS = 8  # how far down a header can be, under titles
+_ASCII_TOKEN = re.compile(r"[a-z0-9]+|\S")
+
+
+class Match(NamedTuple):
+    start: int
+    end: int
+    forms: tuple[str, ...]  # empty: keep the source's own words
+
+
+@cache
+def _any_token() -> regex.Pattern[str]:
+    return regex.compile(WORD_CHARACTER + r"+|\S", regex.V1)
+
+
+def _key(words: Iterable[str]) -> str:
+    key = " ".join(words)
+    return key if key.isascii() else unicodedata.normalize("NFC", key).replace("’", "'")
+
+
+class TermFinder:
+    """Terms match whole words in any letter case, except that an acronym must keep its capitals."""
+
+    def __init__(self, entries: Iterable[Entry]) -> None:
+        self._entries: dict[str, list[Entry]] = {}
+        self._longest: dict[str, int] = {}  # words, by first word
+        for entry in entries:
+            words = (_ASCII_TOKEN if entry[0].isascii() else _any_token()).findall(lower(entry[0]))
+            first = _key(words[:1])
+            self._entries.setdefault(_key(words), []).append(entry)
+            self._longest[first] = max(len(words), self._longest.get(first, 0))
+
+    def find(self, text: str) -> list[Match]:
+        """In the text's order. Where terms overlap, the longest wins."""
+        tokens = list((_ASCII_TOKEN if text.isascii() else _any_token()).finditer(lower(text)))
+        words, found = [token[0] for token in tokens], []
+        for first, word in enumerate(words):
+            for last in range(first, min(first + self._longest.get(_key([word]), 0), len(words))):
+                start, end = tokens[first].start(), tokens[last].end()
+                if match := self._match(self._entries.get(_key(words[first : last + 1]), []), text[start:end]):
+                    found.append(Match(start, end, match[0]))
+        chosen, taken = [], set[int]()
+        for candidate in sorted(found, key=lambda match: match.start - match.end):
+            if taken.isdisjoint(range(candidate.start, candidate.end)):
+                taken.update(range(candidate.start, candidate.end))
+                chosen.append(candidate)
+        return sorted(chosen)
+
+    @staticmethod
+    def _match(entries: list[Entry], written: str) -> list[tuple[str, ...]]:
+        fitting = [entry for entry in entries if entry[0] == written] or [
+            entry for entry in entries if not (entry[0].isupper() and 1 < len(entry[0]) <= 4)
+        ]
+        forms = tuple(dict.fromkeys(form for _, targets in fitting for form in targets))
+        return [() if forms == (fitting[0][0],) else forms] if fitting else []
+
+
+def read_glossary(path: Path, source: str | None, target: str | None, encoding: str) -> Iterator[Entry]:
+    rows = _rows(path, encoding)
+    start, columns = _header(path, rows, source, target)
+    for line, row in rows[start:]:
+        if not start and any(row[2:]):
+            raise OptionError(
+                f"{path}, line {line}: more than two columns. Add a header row that names the source and target "
+                "columns, write alternatives as one|other, and put quotes around a term that holds the separator"
+            )
+        term, forms = (row[column] if column < len(row) else "" for column in columns)
+        if forms and not term:
+            raise OptionError(f"{path}, line {line}: {forms!r} has no source term")
+        if term:
+            yield term, [" ".join(form.split()) for form in forms.split("|") if form.strip()]
+
+
+def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
+    """The rows that are not empty, with their line numbers, and without empty columns at the left."""
+    try:
+        text = path.read_text("utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
+    except OSError as error:
+        raise OptionError(f"glossary: cannot read {path}: {error.strerror}") from None
+    except UnicodeError:
+        text = "\0"
+    if "\0" in text:
+        raise OptionError(f"glossary: {path} is not {encoding} text: save it as CSV UTF-8, or name its encoding")
+    text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
+    sample = re.sub(r'"[^"\n]*"', "", text[:20_000]).split("\n")
+    separator = (
+        "\t" if "\t" in text[:20_000].strip() else max(";,", key=lambda mark: sum(mark in line for line in sample))
+    )
+    if path.suffix.lower() == ".tsv" and sum(separator in line for line in sample) * 2 < sum(map(bool, sample)):
+        separator = "\t"
+    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    try:
+        rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
+    except csv.Error as error:
+        raise OptionError(f"{path}, line {reader.line_num}: {error}; check the quotation marks") from None
+    while rows and not any(row[0] for _, row in rows):
+        rows = [(line, row[1:]) for line, row in rows]
+    return rows
+
+
+def _header(
+    path: Path, rows: list[tuple[int, list[str]]], source: str | None, target: str | None
+) -> tuple[int, tuple[int, int]]:
+    """The first row of entries, and the columns of the source and the target."""
+    for index, (line, row) in enumerate(rows[:_HEADER_ROWS]):
+        names = [re.sub(r"[\s_-]+", " ", re.sub(r"\(.*\)", "", cell)).strip().lower() for cell in row]
+        sources, targets = (
+            [n for n, name in enumerate(names) if name in known] for known in (_SOURCE_HEADINGS, _TARGET_HEADINGS)
+        )
+        if sources and targets:
+            return index + 1, (sources[0], targets[0])
+        if sum(map(bool, row)) < 2:
+            continue
+        codes = [standard_code(cell) if 0 < len(cell) < 24 else None for cell in row]
+        if source in codes and target in codes and source and target and source != target:
+            return index + 1, (codes.index(source), codes.index(target))
+        if source and target and source in codes and len({code for code in codes if code and len(code) == 2}) > 1:
+            raise OptionError(f"{path}, line {line}: the header {', '.join(row)} has no column for {target}")
+    return 0, (0, 1)

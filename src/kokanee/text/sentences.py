@@ -1,0 +1,109 @@
+"""Cut text into the segments that a model translates. Everything between them is kept as it is."""
+
+import re
+from bisect import bisect_left
+from collections.abc import Callable, Iterator, Sequence
+
+import sentencex
+
+from kokanee.text.codec import Span
+
+_LINE = re.compile("[^\n\r\t\v\f\x1c-\x1e\x85\u2028\u2029]+")  # a tab ends a column
+_MARKERS = re.compile(
+    r"\s*(?:(?:[-*+•‣◦▪▸►·–—>]|#{1,6}|>{2,9}|\[[ xX]\]|\(?(?:\d{1,3}(?:\.\d{1,3}){0,4}|[a-z])[.)])\s+){0,9}"
+)
+_BREAKS = [re.compile(pattern) for pattern in (r"[.!?;:…]\s|[。！？；]", r"[,–—]\s|\s-\s|[，、]", r"\s")]
+_LETTER = re.compile(r"[^\W\d_]")
+
+# The splitter never cuts inside quotes or brackets, and models drop sentences from what it leaves whole.
+_WITHOUT_QUOTES = str.maketrans(dict.fromkeys('"“”„«»()[]', " ") | {"\ue000": "X", "\ue001": " "})
+
+# In a shadow of the text, each protected character is one of these.
+_WORDLIKE, _DECORATION = "\ue000", "\ue001"
+_PADDING = (
+    " \xa0\u2000\u2001\u2002\u2003\u2004\u2005\u2006\u2007\u2008\u2009\u200a\u202f\u205f\u3000\u1680\x1f" + _DECORATION
+)
+
+MOST_PROTECTED = 12  # spans in one segment
+UNSPLIT_SHARE = 4  # a line is left whole on request up to this many times the limit of a sentence
+
+
+class Segmenter:
+    def __init__(self, text: str, protected: Sequence[Span], language: str | None) -> None:
+        self._text, self._protected, self._language = text, protected, (language or "en").split("-")[0]
+        parts, cursor = [], 0
+        for start, end in protected:
+            wordlike = re.search(r"[\w{%<\ufffc]", text[start:end])  # not just emoji or symbols
+            parts += [text[cursor:start], (_WORDLIKE if wordlike else _DECORATION) * (end - start)]
+            cursor = end
+        self._shadow = "".join(parts) + text[cursor:]
+
+    def protected_in(self, start: int, end: int) -> list[Span]:
+        """Relative to `start`."""
+        first, last = (bisect_left(self._protected, (place, 0)) for place in (start, end))
+        return [(a - start, min(b, end) - start) for a, b in self._protected[first:last]]
+
+    def segments(self, split: bool, fits: Callable[[str, float], bool]) -> Iterator[Span]:
+        """Each has a letter to translate, and is short enough that `fits(text, share of the limit)` says so."""
+        for line in _LINE.finditer(self._shadow):
+            markers = _MARKERS.match(self._shadow, *line.span())
+            start, end = markers.end() if markers else line.start(), line.end()
+            if not split and fits(self._shadow[start:end], UNSPLIT_SHARE):
+                yield from self._short_parts(start, end, fits, UNSPLIT_SHARE)
+                continue
+            for sentence in self._sentences(start, end):
+                yield from self._short_parts(*sentence, fits)
+
+    def _sentences(self, start: int, end: int) -> Iterator[Span]:
+        line = self._shadow[start:end]
+        plain, cut = line.translate(_WITHOUT_QUOTES), 0
+        for boundary in sentencex.get_sentence_boundaries(self._language, plain)[1:]:
+            # Back over opening quotes to the space before them.
+            following = boundary["start_index"] + len(boundary["text"]) - len(boundary["text"].lstrip())
+            place = following
+            while place > cut and plain[place - 1] == " " and line[place - 1] != " ":
+                place -= 1
+            if place > cut and plain[place - 1] != " " and place < following:  # no space at all: a closing quote
+                place = following
+            inside = line[place - 1 : place + 1] in (2 * _WORDLIKE, 2 * _DECORATION)
+            if cut < place < len(line) and not inside and not plain[following : following + 1].islower():
+                yield start + cut, start + place
+                cut = place
+        yield start + cut, end
+
+    def _short_parts(
+        self, start: int, end: int, fits: Callable[[str, float], bool], share: float = 1
+    ) -> Iterator[Span]:
+        shadow = self._shadow[start:end]
+        start, end = end - len(shadow.lstrip(_PADDING)), start + len(shadow.rstrip(_PADDING))
+        if not _LETTER.search(self._shadow, start, end):
+            return
+        first, last = (bisect_left(self._protected, (place, 0)) for place in (start, end))
+        shadow = self._shadow[start:end]
+        if last - first <= MOST_PROTECTED and fits(
+            re.sub("[\ue000\ue001]+", " X1 ", shadow) if last > first else shadow, share
+        ):
+            yield start, end
+            return
+        cut = self._cut(start, end)
+        share = (
+            share if _BREAKS[0].search(shadow) or _BREAKS[1].search(shadow) else 0.5
+        )  # models get lost in run-on text
+        if start < cut < end:
+            yield from self._short_parts(start, cut, fits, share)
+            yield from self._short_parts(cut, end, fits, share)
+        else:
+            yield start, end
+
+    def _cut(self, start: int, end: int) -> int:
+        """The strongest break near the middle that is not inside a protected span."""
+        middle, reach = (start + end) // 2, min((end - start) // 4, 400)
+        for pattern in _BREAKS:
+            places = [match.end() for match in pattern.finditer(self._shadow, middle - reach, middle + reach)]
+            if places:
+                return min(places, key=lambda place: abs(place - middle))
+        index = bisect_left(self._protected, (middle, 0)) - 1
+        if index >= 0 and self._protected[index][1] > middle:
+            first, last = self._protected[index]
+            return first if first > start else last
+        return middle

@@ -1,0 +1,33 @@
+import os
+from pathlib import Path
+
+import pytest
+import tiny
+from hypothesis import HealthCheck, settings
+
+import kokanee
+
+os.environ.setdefault("KOKANEE_CACHE", str(Path(__file__).parents[1] / ".pytest_cache" / "kokanee"))
+
+settings.register_profile(
+    "seeded", derandomize=True, deadline=None, max_examples=40, database=None, suppress_health_check=list(HealthCheck)
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def t5():
+    return kokanee.load(tiny.T5_SMALL, threads=2)
+
+
+@pytest.fixture(scope="session")
+def saved(tmp_path_factory):
+    """Saves a small random checkpoint of a family once, and gives its folder."""
+    folders = {}
+
+    def folder(family):
+        if family not in folders:
+            folders[family] = tiny.save(family, tmp_path_factory.mktemp(family))
+        return folders[family]
+
+    return folder

@@ -1,0 +1,97 @@
+"""Run every kernel against NumPy on the instruction set that Numba is held to, and print that set's name."""
+
+import sys
+
+import numpy as np
+
+from kokanee.backends.base import DistanceBias, Heads, Linear, Norm, Table
+from kokanee.backends.cpu.backend import CpuBackend
+from kokanee.backends.cpu.isa import ISA
+from kokanee.models.pages import PageTable
+
+random = np.random.default_rng(0)
+
+
+def normal(*shape):
+    return random.normal(size=shape).astype(np.float16).astype(np.float32)
+
+
+def run(backend, inputs, function, heads=Heads(1, 16, 1.0), lengths=None):  # noqa: B008
+    """`function(ops, x)` on rows that come from an embedding table."""
+    pool, lengths = backend.page_pool(1, heads), lengths or [len(inputs)]
+    table, packed = PageTable(pool, 1 << 24), backend.pack(Table(inputs))
+    for slot, length in enumerate(lengths):
+        table.add(slot, length, 1)
+    sources = [part.tolist() for part in np.split(np.arange(len(inputs)), np.cumsum(lengths)[:-1])]
+    program = backend.lane().record(lambda ops: function(ops, ops.embed(packed, 1.0, None)), pool)
+    return program(table.for_sources(list(range(len(lengths))), sources), len(lengths), len(inputs)).numpy().copy()
+
+
+def hadamard(values):
+    matrix = np.array([[(-1) ** (i & j).bit_count() for j in range(64)] for i in range(64)], float)
+    values = np.pad(values, [(0, 0), (0, -values.shape[1] % 64)])
+    return (values.reshape(len(values), -1, 64) @ matrix).reshape(len(values), -1)
+
+
+def rounded(values):
+    scale = np.abs(values).max(1, keepdims=True) / 127
+    return np.rint(values / scale) * scale
+
+
+def check_linear(backend, quantised):
+    for rows, inputs, outputs in [(1, 5, 3), (2, 64, 64), (5, 100, 130), (7, 192, 17), (27, 70, 200), (4, 2048, 64)]:
+        x, weight, bias = normal(rows, inputs), normal(outputs, inputs), normal(outputs)
+        packed = backend.pack(Linear(weight, bias))
+        expected = (rounded(hadamard(x)) @ rounded(hadamard(weight) / 64).T if quantised else x @ weight.T) + bias
+        found = run(backend, x, lambda ops, x, packed=packed: ops.linear(x, packed))
+        assert np.median(np.abs(found - expected)) < 1e-4  # a tie can round the other way
+        np.testing.assert_allclose(found, expected, atol=0.1 if quantised else 1e-3)
+    # After the rotation every value is 127 in size, which would saturate 16-bit pairs on AVX2.
+    x, weight = np.zeros((2, 128), np.float32), np.zeros((2, 128), np.float32)
+    x[:, ::64] = weight[:, ::64] = [[1], [-1]]
+    packed = backend.pack(Linear(weight))
+    np.testing.assert_allclose(run(backend, x, lambda ops, x: ops.linear(x, packed)), x @ weight.T, rtol=1e-5)
+
+
+def check_rows(backend):
+    from math import erf
+
+    x, gain, bias = normal(3, 75) * 4, normal(75), normal(75)
+    packed = backend.pack(Norm(gain, bias))
+    for centre in True, False:
+        centred = x - centre * x.mean(1, keepdims=True)
+        expected = centred / np.sqrt((centred**2).mean(1, keepdims=True) + 1e-5) * gain + bias
+        found = run(backend, x, lambda ops, x, centre=centre: ops.norm(x, packed, 1e-5, centre))
+        np.testing.assert_allclose(found, expected, atol=1e-5)
+    for name, expected in {
+        "relu": np.maximum(x, 0),
+        "gelu": x * (1 + np.vectorize(erf)(x / 2**0.5)) / 2,
+        "gelu_tanh": x * (1 + np.tanh((2 / np.pi) ** 0.5 * (x + 0.044715 * x**3))) / 2,
+        "swish": x / (1 + np.exp(-x)),
+    }.items():
+        np.testing.assert_allclose(run(backend, x, lambda ops, x, n=name: ops.activate(x, n)), expected, atol=1e-5)
+
+
+def check_attention(backend):
+    for heads in Heads(3, 10, 0.3), Heads(2, 64, 0.125), Heads(1, 88, 0.1):
+        lengths, table = [1, 37, 16], normal(heads.number, 11)
+        qkv, bias = normal(sum(lengths), 3 * heads.number * heads.size), backend.pack(DistanceBias(table))
+        found = run(backend, qkv, lambda ops, x, h=heads, b=bias: ops.attend_self(x, h, 0, b, False), heads, lengths)
+        for rows in np.split(np.arange(len(qkv)), np.cumsum(lengths)[:-1]):
+            q, k, v = qkv[rows].reshape(len(rows), 3, heads.number, heads.size).transpose(1, 2, 0, 3)
+            weights = np.exp(q @ k.swapaxes(1, 2) * heads.scale + table[:, np.clip(rows - rows[:, None], -5, 5) + 5])
+            expected = (weights / weights.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(len(rows), -1)
+            np.testing.assert_allclose(found[rows], expected, atol=1e-4)
+
+
+def check(precision):
+    backend = CpuBackend(precision, threads=1)
+    check_linear(backend, precision == "int8")
+    check_rows(backend)
+    check_attention(backend)
+
+
+if __name__ == "__main__":
+    for precision in sys.argv[1:]:
+        check(precision)
+    print(ISA.name)

@@ -1,0 +1,57 @@
+"""Every instruction set that this machine has is run against NumPy; the others are compiled."""
+
+import os
+import subprocess
+import sys
+
+import kernel_check
+import llvmlite.binding as llvm
+import pytest
+from llvmlite import ir
+
+from kokanee.backends.cpu.emit import F32, I8, I64
+from kokanee.backends.cpu.isa import INSTRUCTION_SETS, ISA
+from kokanee.backends.cpu.tiles import emit_linear_tile
+
+INSTRUCTIONS = {
+    "avx512-vnni": "vpdpbusd",
+    "avx-vnni": "vpdpbusd",
+    "avx2": "vpmaddubsw",
+    "arm-dot": "sdot",
+    "portable": "ret",
+}
+every_set = pytest.mark.parametrize("isa", INSTRUCTION_SETS, ids=lambda isa: isa.name)
+
+
+def features(isa):
+    return ",".join(f"+{name}" for name in sorted(isa.needs))
+
+
+@every_set
+def test_kernels_equal_numpy(isa):
+    if isa is ISA:
+        kernel_check.check("int8")
+        kernel_check.check("float32")
+        return
+    host = llvm.get_host_cpu_features()
+    if not all(host.get(name) for name in isa.needs):
+        pytest.skip("this processor lacks the instructions")
+    environment = os.environ | {"NUMBA_CPU_NAME": "generic", "NUMBA_CPU_FEATURES": features(isa)}
+    precisions = ["int8"] if isa.name == "avx-vnni" else ["int8", "float32"]  # its float32 is AVX2's
+    command = [sys.executable, kernel_check.__file__, *precisions]
+    assert subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.strip() == isa.name
+
+
+@every_set
+def test_the_int8_tile_compiles_to_its_instruction(isa):
+    llvm.initialize_all_targets()
+    llvm.initialize_all_asmprinters()
+    bytes_, floats = I8.as_pointer(), F32.as_pointer()
+    parameters = [I64, bytes_, I64, floats, I64, bytes_, I64, floats, floats, I64, ir.IntType(1), bytes_, I64]
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "tile")
+    builder = ir.IRBuilder(function.append_basic_block())
+    emit_linear_tile(isa, builder, *function.args)
+    builder.ret_void()
+    triple = "x86_64-linux-gnu" if isa.name.startswith("avx") else "aarch64-linux-gnu"
+    machine = llvm.Target.from_triple(triple).create_target_machine(features=features(isa))
+    assert INSTRUCTIONS[isa.name] in machine.emit_assembly(llvm.parse_assembly(str(function.module)))
