@@ -8,6 +8,7 @@ from kokanee.backends.base import DistanceBias, Heads, Linear, Norm, Table
 from kokanee.backends.cpu.backend import CpuBackend
 from kokanee.backends.cpu.isa import ISA
 from kokanee.models.pages import PageTable
+from kokanee.models.transformer import Source
 
 random = np.random.default_rng(0)
 
@@ -22,9 +23,9 @@ def run(backend, inputs, function, heads=Heads(1, 16, 1.0), lengths=None):  # no
     table, packed = PageTable(pool, 1 << 24), backend.pack(Table(inputs))
     for slot, length in enumerate(lengths):
         table.add(slot, length, 1)
-    sources = [part.tolist() for part in np.split(np.arange(len(inputs)), np.cumsum(lengths)[:-1])]
-    program = backend.lane().record(lambda ops: function(ops, ops.embed(packed, 1.0, None)), pool)
-    return program(table.for_sources(list(range(len(lengths))), sources), len(lengths), len(inputs)).numpy().copy()
+    sources = [Source(part) for part in np.split(np.arange(len(inputs)), np.cumsum(lengths)[:-1])]
+    program = backend.lane().record(lambda ops: [function(ops, ops.embed([packed], 1.0, None))], pool)
+    return program(table.for_sources(list(range(len(lengths))), sources), len(lengths), len(inputs))[0].numpy().copy()
 
 
 def hadamard(values):

@@ -117,7 +117,7 @@ def test_languages_choose_their_opus_mt_model(saved, monkeypatch):
         return saved("marian")
 
     monkeypatch.setattr(hub, "_download", download)
-    assert kokanee.load(source="English", target="LA").translate("Good morning").hypotheses
+    assert kokanee.load(source="English", target="LA").generate("Good morning").hypotheses
     with pytest.raises(kokanee.ModelError, match="no OPUS-MT model from en to cy.*no network"):
         kokanee.load(source="en", target="Welsh")
     with pytest.raises(kokanee.ModelError, match="no model file or folder"):

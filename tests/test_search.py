@@ -23,7 +23,7 @@ def test_a_wide_beam_finds_the_best_outputs(seed, alpha, beta, brevity):
         return toy.total(tokens) / ((beta + len(tokens)) / (beta + 1)) ** alpha + brevity * min(0, 1 - 3 / len(tokens))
 
     options = {"length_penalty": alpha, "length_beta": beta, "brevity_penalty": brevity}
-    outcome = run(toy.job(4, {"content": range(3)}, nbest=5, **options, **EXHAUSTIVE))[0]
+    outcome = run(toy.job(4, {"expected_length": 3}, nbest=5, **options, **EXHAUSTIVE))[0]
     expected = sorted(toy.outputs(4), key=score, reverse=True)[:5]
     assert [tuple(found.tokens) for found in outcome.hypotheses] == expected
     assert [found.score for found in outcome.hypotheses] == pytest.approx(list(map(score, expected)), abs=1e-4)

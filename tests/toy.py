@@ -6,7 +6,9 @@ import zlib
 import numpy as np
 
 from kokanee.backends.cpu.backend import CpuBackend, CpuRows
-from kokanee.engine.job import Job
+from kokanee.engine.job import SearchJob
+from kokanee.models.scorer import Entry
+from kokanee.models.transformer import Source
 from kokanee.engine.worker import Worker
 from kokanee.options import check, resolve
 from kokanee.search.plan import Plan, Vocabulary
@@ -44,33 +46,26 @@ class Toy:
         settings = resolve("generate", {}, check(options))
         vocabulary = Vocabulary(self.size, END, UNKNOWN)
         extras = {"min_length": settings.min_length, "rules": settings.rules, "seed": settings.seed or 0} | (plan or {})
-        job = Job([0], Plan(settings, vocabulary, START, max_length, **extras))
-        job.source = _Source([0], self)
-        return job
-
-
-class _Source(list):
-    def __init__(self, tokens, toy):
-        super().__init__(tokens)
-        self.toy = toy
+        return SearchJob(Entry(Source([self]), 0), Plan(settings, vocabulary, START, max_length, **extras))
 
 
 class ToyScorer:
-    attention = np.zeros((0, 0), np.float32)
+    attention = factors = np.zeros((0, 0), np.float32)
 
     def __init__(self):
         self.toys, self.histories = {}, []
 
-    def fits(self, source, tokens):
+    def fits(self, entry):
         return True
 
-    def add(self, slot, source, tokens, watched):
-        self.toys[slot] = source.toy
+    def add(self, slot, entry):
+        self.toys[slot] = entry.source.tokens[0]
 
     def remove(self, slot):
         del self.toys[slot]
 
-    def step(self, spans, requests, rows, tokens, positions, parents):
+    def step(self, step):
+        spans, requests, rows, tokens, positions, parents = step
         self.histories = [(*self.histories[parents[r]], tokens[r]) if positions[r] else () for r in range(rows)]
         owners = [self.toys[slot] for slot, _, count in spans[:requests].tolist() for _ in range(count)]
         return CpuRows.of(np.array([toy.logits(past) for toy, past in zip(owners, self.histories, strict=True)]))

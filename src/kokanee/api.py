@@ -1,90 +1,90 @@
-"""`load` and `Model`: the only place where the parts are wired together."""
+"""`load` and `Model`: what users of the library call."""
 
 import os
 import weakref
 from collections.abc import Callable, Generator, Iterable, Mapping, Sequence
 from contextlib import closing
-from functools import lru_cache, partial
-from pathlib import Path
-from typing import Any, overload
+from functools import cached_property, lru_cache, partial
+from typing import Any, TypeVar, overload
 
 from kokanee import options as declared
-from kokanee.backends.cpu.backend import CpuBackend
-from kokanee.checkpoints.cache import packed_weights
+from kokanee import wiring
+from kokanee.backends.choice import open_backend
 from kokanee.checkpoints.checkpoint import Checkpoint
-from kokanee.checkpoints.hub import locate
-from kokanee.checkpoints.loading import read_checkpoint
-from kokanee.engine.engine import Engine
-from kokanee.engine.worker import Worker
-from kokanee.errors import InputError, ModelError, OptionError
-from kokanee.models.scorer import TransformerScorer
-from kokanee.models.transformer import Transformer
-from kokanee.options import Given, Options, Request
+from kokanee.checkpoints.loading import opus_mt, read_checkpoint
+from kokanee.engine.job import PassJob
+from kokanee.errors import InputError, OptionError
+from kokanee.options import Options, Request
 from kokanee.results import Counters, Result
 from kokanee.runtime import Runtime
 from kokanee.tasks import translate
 from kokanee.tasks.driver import Steps
 from kokanee.tasks.generate import generate
 from kokanee.tasks.planning import Planner
+from kokanee.tasks.score import Target, score
 from kokanee.tasks.stream import in_order
-from kokanee.text.languages import code_of
 
 Input = str | Request | Sequence[int]
-Run = Callable[[Request, Options], Steps[Result]]
+Pair = tuple[Input, Sequence[Target]]  # a source and the targets to score for it
+ModelName = str | os.PathLike[str] | Checkpoint
+Item, T = TypeVar("Item"), TypeVar("T")
 
 
 def load(
-    model: str | os.PathLike[str] | None = None, *, source: str | None = None, target: str | None = None, **runtime: Any
+    model: ModelName | Sequence[ModelName] | None = None,
+    *,
+    source: str | None = None,
+    target: str | None = None,
+    **runtime: Any,
 ) -> "Model":
-    """Load a model by its Hugging Face name, folder or file, or else the OPUS-MT model from `source` to `target`.
+    """Load a model by its Hugging Face name, folder or file; a list is an ensemble.
 
-    `runtime` takes the fields of `Runtime`: precision, device, threads and so on.
+    `source` and `target` choose a fairseq model's dictionaries or, with no model, the pair's OPUS-MT
+    model. `runtime` takes the options of `Runtime`: precision, device, threads and so on.
     """
-    settings = Runtime.checked(runtime)
-    if model is None:
-        return Model(read_checkpoint(_opus_mt(source, target)), settings)
-    if source or target:
-        raise OptionError("source and target choose a model when none is named; here, give them to translate")
-    return Model(read_checkpoint(locate(os.fspath(model))), settings)
-
-
-def _opus_mt(source: str | None, target: str | None) -> Path:
-    if not source or not target:
-        raise OptionError("name a model (-m), or give both languages (--from, --to) to use their OPUS-MT model")
-    pair = [code_of(option, language).split("-")[0] for option, language in (("source", source), ("target", target))]
-    try:
-        return locate("Helsinki-NLP/opus-mt-{}-{}".format(*pair))
-    except ModelError as error:
-        raise ModelError(
-            f"no OPUS-MT model from {pair[0]} to {pair[1]} can be had, so name a model with -m; {error}"
-        ) from error
+    settings = Runtime.checked(runtime, source, target)
+    names = [opus_mt(source, target)] if model is None else list(model) if isinstance(model, list | tuple) else [model]
+    members = [read_checkpoint(name, settings) for name in (*names, *settings.ensemble)]  # type: ignore[arg-type]
+    if not members:
+        raise OptionError("the list of models is empty")
+    return Model(members, settings)
 
 
 class Model:
     """Safe to share between threads: their requests then run in the same batches."""
 
-    def __init__(self, checkpoint: Checkpoint, runtime: Runtime) -> None:
-        self.checkpoint, self.runtime = checkpoint, runtime
-        backend = CpuBackend(runtime.precision, runtime.threads)
-        transformer = Transformer(checkpoint.description, packed_weights(checkpoint, backend))
+    def __init__(self, members: Sequence[Checkpoint], runtime: Runtime) -> None:
+        self.checkpoint, self.runtime = members[0], runtime
+        backend = open_backend(runtime.device, runtime.precision, runtime.threads)
+        self.precision = backend.precision
+        lm = read_checkpoint(runtime.lm, runtime, beside=self.checkpoint) if runtime.lm else None
+        self.engine = wiring.build_engine(members, lm, backend, runtime)
+        self._finalizer = weakref.finalize(self, self.engine.close)
+        self._shortlists = wiring.read_shortlists(self.checkpoint, runtime)
+        languages = {name: value for name in ("source", "target") if (value := getattr(runtime, name))}
+        generation = declared.check(self.checkpoint.generation)
+        self._defaults = {
+            "generate": generation,
+            "translate": translate.defaults(generation) | languages,
+            "score": languages,
+        }
+        if self.checkpoint.description.decoder:
+            request = Request([0], factors=["<unk>"] * len(self.checkpoint.source_factors))
+            brief = Options(max_length=1, max_length_ratio=0, **request.options)
+            self.engine.warm_up(self.planner.job(self.planner.source(request, self.checkpoint.plain, brief), brief))
+        else:
+            self.engine.warm_up(PassJob(lambda scorer, _: [scorer.passes.warm_up()], None, 1))
 
-        def make_worker() -> Worker:
-            lane = backend.lane()
-            scorer = TransformerScorer(transformer, backend, lane, (runtime.memory_mb << 20) // runtime.threads)
-            return Worker(lane, scorer, runtime.batch_rows, runtime.refill)
+    @cached_property
+    def planner(self) -> Planner:
+        return Planner(self.checkpoint, self._shortlists)
 
-        self._planner = Planner(checkpoint)
-        self._direction = lru_cache(maxsize=256)(partial(translate.Direction, self._planner))
-        self._defaults = {"generate": declared.check(checkpoint.generation)}
-        self._defaults["translate"] = translate.defaults(self._defaults["generate"])
-        self._engine = Engine(make_worker, runtime.threads)
-        self._engine.warm_up(
-            self._planner.job(self._planner.source([0], checkpoint.plain), Options(max_length=1, max_length_ratio=0))
-        )
-        self._finalizer = weakref.finalize(self, self._engine.close)
+    @cached_property
+    def _direction(self) -> Callable[[str | None, str | None], translate.Direction]:
+        return lru_cache(maxsize=256)(partial(translate.Direction, self.planner))
 
     @overload
-    def translate(self, inputs: str | Request, **options: Any) -> Result: ...
+    def translate(self, inputs: str | Request, **options: Any) -> Result: ...  # type: ignore[overload-overlap]
     @overload
     def translate(self, inputs: Iterable[Input], **options: Any) -> list[Result]: ...
     def translate(self, inputs: Any, **options: Any) -> Result | list[Result]:
@@ -92,23 +92,47 @@ class Model:
         return self._eager("translate", inputs, options)
 
     @overload
-    def generate(self, inputs: str | Request, **options: Any) -> Result: ...
+    def generate(self, inputs: str | Request, **options: Any) -> Result: ...  # type: ignore[overload-overlap]
     @overload
     def generate(self, inputs: Iterable[Input], **options: Any) -> list[Result]: ...
     def generate(self, inputs: Any, **options: Any) -> Result | list[Result]:
         """Run the bare model: one input, one sequence, with the checkpoint's own generation settings."""
         return self._eager("generate", inputs, options)
 
+    def score(self, sources: Any, targets: Any = None, **options: Any) -> Any:
+        """The total log-probability of each target after its source. A language model may be given texts alone."""
+        alone = isinstance(sources, str | Request)
+        sources, targets = ([sources], [targets]) if alone else (list(sources), targets)
+        if targets is None or (alone and targets[0] is None):
+            if self.checkpoint.description.encoder:
+                raise InputError("score needs a target for each source")
+            sources, targets = [Request("", getattr(text, "id", None)) for text in sources], sources
+        targets = [targets] if isinstance(targets, str) else list(targets)
+        if len(sources) != len(targets):
+            raise InputError(f"there are {len(sources)} sources and {len(targets)} targets")
+        pairs = [(source, [target]) for source, target in zip(sources, targets, strict=True)]
+        results = list(self.run(pairs, self.task("score", options, () if alone else (InputError,))))
+        return results[0] if alone else results
+
     def translate_iter(self, inputs: Iterable[Input | Result], **options: Any) -> Generator[Result, None, None]:
         """`translate` for any iterable, in bounded memory. Closing the generator cancels its work."""
-        return self._lazy("translate", inputs, declared.check(options), (InputError, OptionError))
+        return self.run(inputs, self.task("translate", options))
 
     def generate_iter(self, inputs: Iterable[Input | Result], **options: Any) -> Generator[Result, None, None]:
-        """`generate` for any iterable, in bounded memory. Closing the generator cancels its work."""
-        return self._lazy("generate", inputs, declared.check(options), (InputError, OptionError))
+        return self.run(inputs, self.task("generate", options))
+
+    def score_iter(self, pairs: Iterable[Pair | Result], **options: Any) -> Generator[Result, None, None]:
+        """For (source, targets) pairs: a result with one hypothesis per target. Each source is encoded once."""
+        return self.run(pairs, self.task("score", options))
+
+    def transcribe(self, audio: Any, **options: Any) -> Any:
+        """Speech to text with a CTC model, from paths or arrays."""
+        from kokanee.tasks.transcribe import transcribe
+
+        return transcribe(self.checkpoint, self.run, audio, **options)
 
     def options(self, task: str, **options: Any) -> Options:
-        """What "translate" or "generate" would use, given these options."""
+        """What "translate", "generate" or "score" would use, given these options."""
         return declared.resolve(task, self._defaults[task], declared.check(options))
 
     def tokenize(self, text: str, side: str = "target") -> list[int]:
@@ -124,7 +148,7 @@ class Model:
 
     @property
     def counters(self) -> Counters:
-        return self._engine.counters
+        return self.engine.counters
 
     def close(self) -> None:
         """Stop the model's threads. Calls that are still running raise `Cancelled`."""
@@ -136,48 +160,46 @@ class Model:
     def __exit__(self, *_: object) -> None:
         self.close()
 
-    def _runner(self, task: str) -> Run:
-        if task == "translate":
-            return translate.Translator(self._planner, self._direction).translate
+    def run(self, items: Iterable[Item], steps: Callable[[Item], Steps[T]]) -> Generator[T, None, None]:
+        """Run a task on each item, many at once, and give their results in order."""
+        with closing(in_order(self.engine, [items] if isinstance(items, str) else items, steps)) as tasks:
+            for finished in tasks:
+                yield finished.result()
 
-        def run(request: Request, options: Options) -> Steps[Result]:
-            source = self._planner.source(request.text, self.checkpoint.plain, request.id, options.truncate)
-            return generate(self._planner, source, options)
+    def task(
+        self, name: str, options: Mapping[str, Any], recorded: tuple[type[Exception], ...] = (InputError, OptionError)
+    ) -> Callable[[Any], Steps[Result]]:
+        """The steps of "translate", "generate" or "score" for one input. For use by one thread at a time.
 
-        return run
+        Errors of the `recorded` kinds become that input's result, unless the call's own options are at fault.
+        """
+        planner, given, shared = self.planner, declared.check(options), list[Options]()
+        translator = translate.Translator(planner, self._direction)
 
-    def _eager(self, task: str, inputs: Any, options: Mapping[str, Any]) -> Result | list[Result]:
-        alone = isinstance(inputs, str | Request) or not isinstance(inputs, Iterable)
-        with closing(
-            self._lazy(
-                task, [inputs] if alone else list(inputs), declared.check(options), () if alone else (InputError,)
-            )
-        ) as results:
-            return next(results) if alone else list(results)
-
-    def _lazy(
-        self, task: str, inputs: Iterable[Input | Result], given: Given, recorded: tuple[type[Exception], ...]
-    ) -> Generator[Result, None, None]:
-        """Errors of the `recorded` kinds become that input's result; others are raised."""
-        run, defaults = self._runner(task), self._defaults[task]
-        shared: list[Options] = []
-
-        def steps(item: Input | Result) -> Steps[Result]:
+        def steps(item: Any) -> Steps[Result]:
             if isinstance(item, Result):  # a reader's own error record keeps its place
                 return item
+            item, targets = item if name == "score" else (item, ())
             try:
                 request = item if isinstance(item, Request) else Request(item)
                 if request.options:
-                    options = declared.resolve(task, defaults, declared.merge(given, request.options))
+                    chosen = declared.resolve(name, self._defaults[name], declared.merge(given, request.options))
                 else:
-                    shared[:] = shared or [declared.resolve(task, defaults, given)]
-                    options = shared[0]
-                return (yield from run(request, options))
+                    shared[:] = shared or [declared.resolve(name, self._defaults[name], given)]
+                    chosen = shared[0]
+                if name == "translate":
+                    return (yield from translator.translate(request, chosen))
+                if name == "score":
+                    return (yield from score(planner, self.precision, request, targets, chosen))
+                return (yield from generate(planner, planner.source(request, planner.route(chosen), chosen), chosen))
             except recorded as error:
                 if isinstance(error, OptionError) and not getattr(item, "options", None):
-                    raise  # the call is at fault, not this input
+                    raise
                 return Result.failure(error, getattr(item, "id", None))
 
-        with closing(in_order(self._engine, [inputs] if isinstance(inputs, str) else inputs, steps)) as tasks:
-            for finished in tasks:
-                yield finished.result()
+        return steps
+
+    def _eager(self, name: str, inputs: Any, options: Mapping[str, Any]) -> Result | list[Result]:
+        if isinstance(inputs, str | Request) or not isinstance(inputs, Iterable):
+            return next(iter(list(self.run([inputs], self.task(name, options, recorded=())))))
+        return list(self.run(list(inputs), self.task(name, options, recorded=(InputError,))))

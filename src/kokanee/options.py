@@ -17,14 +17,15 @@ MAX_TOKENS = 8192  # in one source or one output
 STOP_RULES = ("transformers-early", "transformers", "transformers-never", "fairseq", "sockeye", "sockeye-first")
 
 
-def declare(default: Any, kind: Kind, description: str, only: str | None = None) -> Any:
-    return field(default=default, metadata={"kind": kind, "help": description, "only": only})
+def declare(default: Any, kind: Kind, description: str, tasks: str = "translate generate") -> Any:
+    return field(default=default, metadata={"kind": kind, "help": description, "tasks": tasks.split()})
 
 
 def _count(least: int, most: int = MAX_TOKENS) -> Number:
     return Number(int, least, most)
 
 
+_ALL = "translate generate score"
 _AMOUNT, _SIGNED, _POSITIVE = Number(float, 0, 1e4), Number(float, -1e4, 1e4), Number(float, 1e-4, 1e4)
 
 
@@ -32,12 +33,23 @@ _AMOUNT, _SIGNED, _POSITIVE = Number(float, 0, 1e4), Number(float, -1e4, 1e4), N
 class Options:
     """One request's settings, checked and complete. The task and the checkpoint may change these defaults."""
 
-    source: str | None = declare(None, Text(), "Language of the input: a code or a name.", "translate")
-    target: str | None = declare(None, Text(), "Language to translate into.", "translate")
+    source: str | None = declare(None, Text(), "Language of the input: a code or a name.", _ALL)
+    target: str | None = declare(None, Text(), "Language to translate into.", _ALL)
     split: bool = declare(True, Flag(), "Split lines into sentences.", "translate")
     format: str = declare("text", Choice(("text", "html")), "What the input is.", "translate")
     glossary: Glossary | None = declare(None, values.GlossaryOrFile(), "A CSV or TSV file of terms.", "translate")
-    truncate: bool = declare(False, Flag(), "Cut an input that is too long for the model, with a warning.", "generate")
+    truncate: bool = declare(
+        False, Flag(), "Cut an input that is too long for the model, with a warning.", "generate score"
+    )
+    max_source_length: int = declare(
+        0, _count(0, 2**31), "Skip inputs of more tokens than this; 0: none.", "generate score"
+    )
+    placeholder: str = declare("@@NO_DECODING_ATTEMPTED@@", Text(), "The text of a skipped input.", "generate score")
+    factors: tuple[str, ...] = declare(
+        (), values.Many(Text()), "A source factor: one label per token.", "generate score"
+    )
+    shortlist: str | None = declare(None, Text(), "Which of the loaded shortlists to use, or none.")
+    check: bool = declare(False, Flag(), "Also score step by step, and fail where that disagrees.", "score")
 
     beam: int = declare(1, _count(1, MAX_BEAM), "Beam width; 1 is greedy search.")
     nbest: int = declare(1, _count(1, MAX_BEAM), "Hypotheses to return.")
@@ -50,7 +62,7 @@ class Options:
     length_penalty: float = declare(1.0, Number(float, -20, 20), "Alpha in total / ((beta + L) / (beta + 1)) ** alpha.")
     length_beta: float = declare(0.0, _AMOUNT, "Beta in that formula; 0 gives total / L ** alpha.")
     brevity_penalty: float = declare(0.0, _AMOUNT, "Weight of the penalty on outputs shorter than expected.")
-    brevity_ratio: float = declare(1.0, _POSITIVE, "Expected output tokens per source token.")
+    brevity_ratio: float = declare(0.0, _AMOUNT, "Expected output tokens per source token; 0: the model's own.")
 
     min_length: int = declare(0, _count(0), "Fewest tokens before the end token.")
     min_length_ratio: float = declare(0.0, _AMOUNT, "Added to min_length for each source token.")
@@ -78,7 +90,7 @@ class Options:
     allowed_tokens: Callable[[Any, list[int]], Iterable[int] | None] | None = declare(
         None, values.Function(), "(request id, tokens so far) -> the tokens that may come next."
     )
-    rules: tuple[Rule, ...] = declare((), values.Instances(Rule), "Rules of your own.")
+    rules: tuple[Rule, ...] = declare((), values.Many(values.Instance(Rule)), "Rules of your own.")
     search: Search | None = declare(None, values.Instance(Search), "A search of your own.")
 
     groups: int = declare(1, _count(1, MAX_BEAM), "Diverse groups to divide the beam into.")
@@ -93,7 +105,9 @@ class Options:
     seed: int | None = declare(None, Number(int, 0, 2**64 - 1), "Makes samples repeatable.")
     mbr: bool = declare(False, Flag(), "Rank hypotheses by their mean chrF against the others.")
 
-    alignment: str | None = declare(None, Choice(("hard", "soft")), "Return each token's attention to the source.")
+    alignment: str | None = declare(
+        None, Choice(("hard", "soft")), "Return each token's attention to the source.", _ALL
+    )
     record_beam: bool = declare(False, Flag(), "Return the beam as it stood at each step.")
     on_token: Callable[[Any], None] | None = declare(None, values.Function(), "Called with each new piece of text.")
 
@@ -111,6 +125,7 @@ Given = Mapping[str, Any]  # the options that a caller named, already checked
 _NEEDS: dict[tuple[str, ...], tuple[Callable[[Options], object], str]] = {
     ("top_k", "top_p", "epsilon"): (lambda options: options.samples, "sampling: add samples=1"),
     ("recombine",): (lambda options: options.prune < math.inf, "a pruned search: add prune=2"),
+    ("placeholder",): (lambda options: options.max_source_length, "skipped inputs: add max_source_length"),
     ("group_penalty",): (lambda options: options.groups > 1, "diverse groups: add groups=2"),
     ("brevity_ratio",): (lambda options: options.brevity_penalty, "a brevity penalty: add brevity_penalty=1"),
     ("prune", "recombine", "max_children", "groups", "sibling_penalty", "search"): (
@@ -162,8 +177,8 @@ def resolve(task: str, defaults: Given, given: Given) -> Options:
         chosen = {"nbest": chosen["samples"]} | chosen
     options = Options(**chosen, limit_given=not given.keys().isdisjoint(_PAIRS[0]))
     for name in given:
-        if DECLARED[name]["only"] not in (None, task):
-            raise OptionError(f"{name} is an option of {DECLARED[name]['only']}, not of {task}")
+        if task not in DECLARED[name]["tasks"]:
+            raise OptionError(f"{name} is an option of {' and '.join(DECLARED[name]['tasks'])}, not of {task}")
     if options.unknown == "repair" and task != "translate":
         raise OptionError("unknown=repair is only for translate: use strip, keep, ban or replace")
     for names, (needed, advice) in _NEEDS.items():

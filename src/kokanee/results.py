@@ -12,6 +12,8 @@ class Hypothesis:
     token_scores: list[float]  # one log-probability per token
     # Per token: the source token that it attended to most (hard), or its weight on each (soft).
     alignment: list[int] | list[list[float]] | None = None
+    factors: list[list[str]] | None = None  # of a model with target factors: [factor][word]
+    factor_scores: list[float] | None = None  # the total log-probability of each factor
 
 
 class BeamEntry(NamedTuple):

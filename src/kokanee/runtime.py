@@ -1,12 +1,14 @@
-"""How a loaded model runs. Only `precision` can change a result."""
+"""The options of `load`: what a model is made of, and how it runs."""
 
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, field, fields
 from typing import Any
 
 from kokanee.options import check, declare
-from kokanee.values import Choice, Flag, Number
+from kokanee.values import Choice, Flag, Instance, Many, Number, PathName
+
+_STEPS = Many(Instance(object, "names or functions"))
 
 
 def usable_cores() -> int:
@@ -15,16 +17,42 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Runtime:
-    precision: str = declare("int8", Choice(("int8", "float32")), "Number format of the matrix products.")
-    device: str = declare("cpu", Choice(("cpu",)), "Where the model runs.")
-    threads: int = declare(0, Number(int, 1, 1024), "Threads for this model; by default, one per core.")
+    # Of these, only precision and device can change a result.
+    precision: str | None = declare(
+        None, Choice(("int8", "float32", "bfloat16", "float16")), "By default int8 on the CPU, bfloat16 on a GPU."
+    )
+    device: str = declare(
+        "cpu",
+        PathName("cpu, cuda, cuda:N, auto or torch-cpu"),
+        "cpu, cuda, cuda:N, or auto for a GPU if one is usable.",
+    )
+    threads: int = declare(0, Number(int, 1, 1024), "CPU threads for this model; by default, one per core.")
     memory_mb: int = declare(4096, Number(int, 1, 2**24), "Budget for the attention cache; less admits fewer requests.")
-    batch_rows: int = declare(96, Number(int, 1, 8192), "Hypotheses that each thread runs at once.")
+    batch_rows: int = declare(0, Number(int, 1, 8192), "Hypotheses that each thread runs at once.")
     refill: bool = declare(True, Flag(), "Give a finished request's place to the next at once.")
 
+    ensemble: tuple[str, ...] = declare((), Many(PathName()), "A further model to decode with.")
+    ensemble_weights: tuple[float, ...] = declare((), Many(Number(float, 0, 1e6)), "One per model; equal by default.")
+    ensemble_mode: str = declare("linear", Choice(("linear", "log-linear")), "Average probabilities, or their logs.")
+    lm: str | None = declare(None, PathName(), "A language model with the same target vocabulary, for shallow fusion.")
+    lm_weight: float = declare(0.2, Number(float, -100, 100), "Multiplies the language model's log-probabilities.")
+    shortlists: tuple[str, ...] = declare((), Many(PathName()), "A lexical shortlist, as FILE or NAME=FILE.")
+    shortlist_top_k: int = declare(0, Number(int, 0, 100_000), "Translations to keep per source token; 0: all.")
+
+    checkpoint: int | None = declare(None, Number(int, 0, 10**9), "Sockeye: this checkpoint, not the best one.")
+    dictionaries: str | None = declare(None, PathName(), "fairseq: the folder of dict.*.txt, if not beside the model.")
+    overrides: Mapping[str, Any] | None = declare(None, Instance(Mapping, "a mapping"), "fairseq: settings to replace.")
+    preprocess: tuple[Any, ...] = declare((), _STEPS, "fairseq, Sockeye: a step such as moses or bpe:CODES.")
+    postprocess: tuple[Any, ...] = declare((), _STEPS, "Such as join-bpe; by default, preprocess is undone.")
+
+    source: str | None = None  # languages, for choosing a model or its dictionaries
+    target: str | None = None
+    named: frozenset[str] = field(default_factory=frozenset)  # the options that the caller gave
+
     @classmethod
-    def checked(cls, given: Mapping[str, Any]) -> "Runtime":
-        return cls(**{"threads": usable_cores()} | check(given, RUNTIME_DECLARED))
+    def checked(cls, given: Mapping[str, Any], source: str | None = None, target: str | None = None) -> "Runtime":
+        settings = {name: value for name, value in check(given, RUNTIME_DECLARED).items() if value != ()}
+        return cls(**{"threads": usable_cores()} | settings, source=source, target=target, named=frozenset(settings))
 
 
-RUNTIME_DECLARED = {setting.name: setting.metadata for setting in fields(Runtime)}
+RUNTIME_DECLARED = {setting.name: setting.metadata for setting in fields(Runtime) if setting.metadata}

@@ -127,11 +127,6 @@ class Instance(Kind):
         return value
 
 
-class Instances(Instance):
-    def parse(self, value: Any) -> Any:
-        return tuple(map(super().parse, _items(value)))
-
-
 class Flag(Instance):
     def __init__(self) -> None:
         super().__init__(bool, "true or false")
@@ -214,3 +209,21 @@ class GlossaryOrFile(Kind):
         except OSError as error:
             raise OptionError(f"cannot read {value}: {error.strerror}") from None
         return _glossary_file(os.fspath(value), status.st_ino, status.st_size, status.st_mtime_ns)
+
+
+class PathName(Kind):
+    def __init__(self, expected: str = "a name or a path") -> None:
+        self.expected = expected
+
+    def parse(self, value: Any) -> str:
+        return str(os.fspath(value))
+
+
+class Many(Kind):
+    def __init__(self, kind: Kind) -> None:
+        self.kind, self.expected = kind, f"a list, each item {kind.expected}"
+
+    def parse(self, value: Any) -> tuple[Any, ...]:
+        if isinstance(value, Mapping):
+            value = [f"{name}={os.fspath(path)}" for name, path in value.items()]
+        return tuple(map(self.kind.parse, _items(value)))

@@ -1,6 +1,6 @@
 """What models and searches may ask of a back end, and the data in which they ask it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
@@ -11,7 +11,9 @@ from kokanee.compiled import record
 PAGE = 16  # cells per cache page; a cell holds one token's keys and values in every layer
 
 Activation = Literal["relu", "gelu", "gelu_tanh", "swish"]
-Rows = Any  # a back end's own matrix of activations, [rows, width], with no padding rows
+# The log of the weighted sum of probabilities; or the weighted sum of their logs, normalised again or left as it is.
+Mixing = Literal["linear", "log-linear", "sum"]
+Rows = Any  # a back end's own matrix of activations, [rows, width], with no padding rows; results have .numpy()
 Packed = Mapping[str, np.ndarray]  # one weight in a back end's own layout; "shape" starts with its first size
 
 
@@ -19,6 +21,7 @@ Packed = Mapping[str, np.ndarray]  # one weight in a back end's own layout; "sha
 class Linear:
     weight: np.ndarray  # [outputs, inputs]
     bias: np.ndarray | None = None
+    listable: bool = False  # it is the output layer, which a shortlist can shrink
 
 
 @dataclass(frozen=True)
@@ -49,28 +52,30 @@ class Heads(NamedTuple):
 SPAN = record(slot="i4", first="i4", rows="i4")  # one request's consecutive rows
 
 
-class Keys(NamedTuple):
-    """Where each request's cached keys and values are."""
-
-    pages: np.ndarray  # int32 [slots, most pages]: cell c is in page pages[slot, c // PAGE]
-    lengths: np.ndarray  # int32 [slots]: cells in use
+SHORTLIST_PADDING = 16  # valid token ids after a shortlist's end, which kernels may read
 
 
 class Layout(NamedTuple):
-    """The rows of one pass.
+    """The rows of one pass. Arrays may be longer than the pass, and hold int32 unless noted.
 
-    A request's hypotheses share its `own` cells. Each row sees those that its mask names, so
-    a beam is reordered by copying masks, never keys or values.
+    A request's hypotheses share its own cells. Each row sees those that its mask names, so a beam
+    is reordered by copying masks, never keys or values. Cell c is in page pages[slot, c // PAGE].
     """
 
     spans: np.ndarray  # SPAN [requests]
-    tokens: np.ndarray  # int32 [rows]
-    positions: np.ndarray  # int32 [rows]
-    cells: np.ndarray  # int32 [rows]: where the row's key and value go
-    masks: np.ndarray  # uint16 [rows, most pages]: one bit per visible own cell
-    cell_positions: np.ndarray  # int32 [slots, most pages * PAGE]: the position held by each own cell
-    own: Keys
-    source: Keys
+    tokens: np.ndarray  # [rows]
+    factors: np.ndarray  # [rows, factors]
+    features: np.ndarray  # float32 [rows, width], for `features`; rows may overlap
+    positions: np.ndarray  # [rows]
+    cells: np.ndarray  # [rows]: where the row's key and value go
+    previous_cells: np.ndarray  # [rows]: the own cell of the token before, or -1; it may be written in this pass
+    masks: np.ndarray  # uint16 [rows, pages]: one bit per visible own cell; undefined past the request's pages
+    cell_positions: np.ndarray  # [slots, pages * PAGE]: the position held by each own cell
+    own_pages: np.ndarray  # [slots, pages]
+    own_lengths: np.ndarray  # [slots]: cells in use
+    source_pages: np.ndarray
+    source_lengths: np.ndarray
+    shortlists: np.ndarray  # [slots, 1 + tokens]: a count, or 0 for none; then the only possible tokens, sorted
     watched: np.ndarray  # uint8 [slots]: whether the request wants its attention to the source
     attention: np.ndarray  # float32 [rows, longest watched source]: the answer, for those
 
@@ -79,6 +84,7 @@ class Layout(NamedTuple):
 JOINS, BREAKS = 1, 2  # the token's text starts with a word character, or with another (or ends the text)
 
 QUERY = record(
+    slot="i4",  # the row's request
     pending="?",  # rows that are not pending keep their earlier answer
     repeated="?", normaliser="f4",  # set by an answer; if the row is asked again, only its bans and draw may differ
     best="i4",  # how many of the best tokens to return
@@ -113,8 +119,11 @@ class Queries(NamedTuple):
 class Operations(Protocol):
     """The mathematics. All of it is row by row, so no row's result depends on another request."""
 
-    def embed(self, table: Packed, scale: float, positions: Packed | None) -> Rows:
-        """Each row's token embedding times `scale`, plus its position's."""
+    def embed(self, tables: Sequence[Packed], scale: float, positions: Packed | None) -> Rows:
+        """The sum of each row's token and factor embeddings, times `scale`, plus its position's (or the last)."""
+
+    def features(self, width: int) -> Rows:
+        """`Layout.features`."""
 
     def norm(self, x: Rows, weights: Packed, epsilon: float, centre: bool) -> Rows:
         """Layer norm, or RMS norm without `centre`."""
@@ -123,13 +132,16 @@ class Operations(Protocol):
         """The product plus its bias. `add_to`, a residual, is added and may be overwritten."""
 
     def logits(self, x: Rows, weights: Packed) -> Rows:
-        """A `linear` whose result goes to `Lane.select`."""
+        """A `linear` whose result goes to `Lane.select` or `Lane.mix`. Only `listable` weights heed shortlists."""
 
     def activate(self, x: Rows, function: Activation, times: Rows | None = None) -> Rows:
         """The function of `x`, which may be overwritten, optionally gating `times`."""
 
     def attend_self(self, qkv: Rows, heads: Heads, layer: int, bias: Packed | None, causal: bool) -> Rows:
         """Cache the rows' keys and values and attend: in own cells if causal, else in source cells."""
+
+    def recur(self, forget: Rows, inputs: Rows, layer: int, add_to: Rows) -> Rows:
+        """SSRU: with f = sigmoid(forget), cache c = f * previous c + (1 - f) * inputs, and add relu(c)."""
 
     def remember(self, kv: Rows, heads: Heads, layer: int) -> None:
         """Cache the rows' keys and values in source cells."""
@@ -141,17 +153,20 @@ class Operations(Protocol):
         """Add each head's attention weights, times its share, to `Layout.attention`."""
 
 
-Program = Callable[[Layout, int, int], Rows]  # (layout, requests, rows); valid until the next call
+Program = Callable[[Layout, int, int], Sequence[Rows]]  # (layout, requests, rows); valid until the next call
 
 
 class Lane(Protocol):
     """One thread's working memory on a back end."""
 
-    def record(self, function: Callable[[Operations], Rows | None], cache: "PagePool") -> Program:
+    def record(self, function: Callable[[Operations], Sequence[Rows]], cache: "PagePool") -> Program:
         """Run `function` once to learn its operations; the result repeats them on any rows."""
 
     def select(self, logits: Rows, queries: Queries, rows: int) -> None:
         """Answer the pending queries. This may change `logits`."""
+
+    def mix(self, members: Sequence[Rows], weights: Sequence[float], mixing: Mixing) -> Rows:
+        """Combine `logits` of the same rows, or earlier mixtures. The members may be overwritten."""
 
     def assist(self) -> bool:
         """From another thread: share this lane's work until it pauses. Says whether there was any."""
@@ -168,6 +183,9 @@ class PagePool(Protocol):
 
 
 class Backend(Protocol):
+    precision: str
+    lanes: int  # engine threads to run
+    batch_rows: int  # hypotheses per lane, unless the user says otherwise
     layout_name: str  # differs whenever `pack` would give different arrays
 
     def pack(self, weight: Weight) -> Packed: ...

@@ -10,13 +10,14 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable
+from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import xxhash
 
-from kokanee.backends.base import Backend, Packed
+from kokanee.backends.base import Backend, Linear, Packed
 from kokanee.checkpoints.checkpoint import Checkpoint
 from kokanee.errors import ModelError
 from kokanee.paths import cache_folder, source_digest
@@ -27,7 +28,11 @@ _NUMBER = struct.Struct("<Q")
 
 def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed]:
     def packing() -> Iterable[tuple[str, Packed]]:
-        return ((name, backend.pack(weight)) for name, weight in checkpoint.weights())
+        for name, weight in checkpoint.weights():
+            yield (
+                name,
+                backend.pack(replace(weight, listable=name == "output") if isinstance(weight, Linear) else weight),
+            )
 
     if not checkpoint.files:
         return dict(packing())

@@ -26,3 +26,11 @@ class Checkpoint:
     files: Sequence[Path] = ()  # all that the weights depend on; without any, nothing is cached
     generation: Mapping[str, Any] = field(default_factory=dict)  # its own settings, under our option names
     banned: Sequence[Sequence[int]] = ()  # runs of tokens that it must never write
+    target_before: Sequence[int] = ()  # tokens that start every target
+    ends_targets: bool = True  # whether the text to score gets the end token
+    source_factors: Sequence[Codec] = ()
+    target_factors: Sequence[Codec] = ()
+    clamps_positions: bool = False  # outputs may be longer than its position table
+    counts_end: bool = False  # its length ratios count the source's end token
+    length_ratio_layers: int = 0  # of weights named length_ratio.N, which predict the output's length
+    details: Mapping[str, Any] = field(default_factory=dict)  # whatever only one task needs: labels, a sample rate

@@ -51,7 +51,7 @@ def _decode(task: str, given: dict[str, Any]) -> int:
     source = files.open_text(given["input"], given["encoding"])  # the reader's thread may outlive this call
     with files.open_output(given["output"], inputs) as output:
         exchange = Exchange(given, options, output)
-        languages = {name: options.get(name) for name in ("source", "target") if task == "translate"}
+        languages = {name: options.get(name) for name in ("source", "target")}
         model = flags.load_model(given["model"], given, **languages)
         run = getattr(model, f"{task}_iter")
         if given["stream"]:

@@ -46,6 +46,8 @@ def declared_flags(declared: Mapping[str, Mapping[str, Any]], names: Iterable[st
         kind, flag = declared[name]["kind"], "--" + name.replace("_", "-")
         spellings = [f"--{alias}" for alias, meant in ALIASES.items() if meant == name]
         settings: dict[str, Any] = {"help": declared[name]["help"], "default": None}
+        if isinstance(kind, values.Many):
+            kind, settings["multiple"] = kind.kind, True
         if isinstance(kind, values.Flag):
             flag += f"/--no-{flag[2:]}"
         elif isinstance(kind, values.Number):
@@ -56,7 +58,7 @@ def declared_flags(declared: Mapping[str, Mapping[str, Any]], names: Iterable[st
             settings["type"] = _TokenFlag()
         elif isinstance(kind, values.Terms | values.PhraseList):
             settings |= {"multiple": True, "type": _TermFlag() if isinstance(kind, values.Terms) else str}
-        elif isinstance(kind, values.Instance) and not isinstance(kind, values.Text):
+        elif isinstance(kind, values.Instance) and kind.wanted not in (str, object):
             continue  # Python objects
         flags.append(click.Option([*spellings, flag, name], **settings))
         if isinstance(kind, values.PhraseList):
@@ -65,7 +67,7 @@ def declared_flags(declared: Mapping[str, Mapping[str, Any]], names: Iterable[st
 
 
 def option_flags(task: str) -> list[click.Parameter]:
-    return declared_flags(DECLARED, [name for name, about in DECLARED.items() if about["only"] in (None, task)])
+    return declared_flags(DECLARED, [name for name, about in DECLARED.items() if task in about["tasks"]])
 
 
 def _read_config(context: click.Context, _: click.Parameter, path: str | None) -> None:
@@ -112,11 +114,11 @@ def take_options(flags: dict[str, Any], encoding: str = "utf-8") -> dict[str, An
 
 
 def load_model(name: str | None, flags: Mapping[str, Any], **languages: str | None) -> "Model":
-    if not name and not languages:
-        raise OptionError("name a model with -m")
+    if not name and not any(languages.values()):
+        raise OptionError("name a model with -m" + ", or give both languages (--from, --to)" * bool(languages))
     logging.getLogger("kokanee").setLevel(logging.WARNING if flags["quiet"] else logging.INFO)
     if flags["quiet"] or not sys.stderr.isatty():
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from kokanee.api import load
 
-    return load(name, **({} if name else languages), **{setting: flags[setting] for setting in RUNTIME_DECLARED})
+    return load(name, **languages, **{setting: flags.get(setting) for setting in RUNTIME_DECLARED})

@@ -6,25 +6,43 @@ import os
 import signal
 import sys
 from collections.abc import Sequence
+from importlib import import_module
 from typing import Any
 
 import click
 
 from kokanee import __version__
-from kokanee.cli import decode, files
+from kokanee.cli import files
 from kokanee.errors import KokaneeError, OptionError
 
 FAILED, MISUSED, PIPE_CLOSED = 1, 2, 141
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+# Each command's module, under kokanee.cli. These import nothing heavy until they run.
+COMMANDS = {
+    "translate": "decode", "generate": "decode", "score": "score", "evaluate": "evaluate",
+    "backtranslate": "cascade", "cascade": "cascade", "embed": "encode", "classify": "encode",
+    "transcribe": "transcribe", "serve": "serve", "shortlist": "shortlist",
+    "fairseq-generate": "toolkits", "fairseq-interactive": "toolkits",
+    "sockeye-translate": "toolkits", "sockeye-score": "toolkits",
+}  # fmt: skip
+
+
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(COMMANDS)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        if cmd_name not in COMMANDS:
+            return None
+        command: click.Command = getattr(import_module(f"kokanee.cli.{COMMANDS[cmd_name]}"), cmd_name.replace("-", "_"))
+        return command
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(__version__, prog_name="kokanee")
 def commands() -> None:
     """Run trained sequence-to-sequence models."""
-
-
-for command in (decode.translate, decode.generate):
-    commands.add_command(command)
 
 
 def _stop(number: int, _: Any) -> None:

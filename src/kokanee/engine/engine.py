@@ -2,12 +2,13 @@
 
 import os
 import threading
-from collections import deque
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import astuple
 from functools import partial
+from typing import Any
 
 from kokanee.engine.job import Job
+from kokanee.engine.queue import FairQueue
 from kokanee.engine.worker import Worker
 from kokanee.errors import Cancelled
 from kokanee.results import Counters
@@ -25,8 +26,7 @@ class Engine:
     def _reset(self) -> None:
         self._process = os.getpid()
         self._changed = threading.Condition()
-        self._queue: deque[Job] = deque()
-        self._queued_rows = 0
+        self._queue = FairQueue()
         self._cancellations = 0
         self._workers = [self._make_worker() for _ in range(self.threads)]
         self._idle: set[int] = set(range(self.threads))
@@ -36,34 +36,37 @@ class Engine:
     def counters(self) -> Counters:
         return Counters(*map(sum, zip(*(astuple(worker.counters) for worker in self._workers), strict=True)))
 
-    def submit(self, jobs: Iterable[Job]) -> None:
+    @property
+    def waiting_rows(self) -> int:
+        return self._queue.rows
+
+    def submit(self, jobs: Iterable[Job[Any]]) -> None:
         if self._process != os.getpid():  # threads do not survive a fork
             self._reset()
         with self._changed:
             if self._closed:
                 raise Cancelled("the model is closed")
             for job in jobs:
-                self._queue.append(job)
-                self._queued_rows += job.plan.options.width
+                self._queue.add(job)
             while len(self._threads) < self.threads:
                 self._threads.append(threading.Thread(target=self._run, args=[len(self._threads)], daemon=True))
                 self._threads[-1].start()
             self._changed.notify_all()
 
-    def cancel(self, jobs: Iterable[Job]) -> None:
+    def cancel(self, jobs: Collection[Job[Any]]) -> None:
         """Running jobs stop after the current step, and their memory is free again."""
         with self._changed:
             for job in jobs:
                 job.cancelled = True
-            self._queue = deque(job for job in self._queue if not job.cancelled)
-            self._queued_rows = sum(job.plan.options.width for job in self._queue)
+            for client in {job.client for job in jobs}:
+                self._queue.drop_cancelled(client)
             self._cancellations += 1
 
     def close(self) -> None:
         """Stop the threads after their current step. Unfinished jobs end with `Cancelled`."""
         with self._changed:
             self._closed = True
-            waiting, self._queue = self._queue, deque()
+            waiting, self._queue = self._queue, FairQueue()
             self._changed.notify_all()
         for job in waiting:
             job.end(Cancelled("the model was closed"))
@@ -71,10 +74,10 @@ class Engine:
             if thread is not threading.current_thread():
                 thread.join()
 
-    def warm_up(self, job: Job) -> None:
+    def warm_up(self, job: Job[Any]) -> None:
         """Run a job on the calling thread, so that kernels compile where Ctrl-C can stop them."""
         worker, waiting = self._workers[0], [job]
-        while job.outcome is None:
+        while not job.ended:
             worker.step(lambda *_: waiting.pop() if waiting else None)
         worker.counters = Counters()
 
@@ -85,26 +88,37 @@ class Engine:
             if cancellations != self._cancellations:
                 cancellations = self._cancellations
                 worker.drop_cancelled()
-            if not worker.jobs and not self._find_work(index):
+            if not worker.busy and not self._find_work(index):
                 continue
             try:
                 worker.step(partial(self._take, index))
-            except Exception as error:  # out of memory, say: the batch is in no known state
-                self._workers[index] = self._make_worker()
-                self._workers[index].counters = worker.counters
-                for job in worker.jobs.values():
-                    job.end(error)
+            except Exception as error:
+                self._recover(index, error)
             if self._queue and self._idle:
                 worker.lane.dismiss()
-        for job in self._workers[index].jobs.values():
+        for job in self._workers[index].jobs:
             job.end(Cancelled("the model was closed"))
+
+    def _recover(self, index: int, error: Exception) -> None:
+        """The batch is in no known state. If memory ran out, its jobs start again in batches of half the size."""
+        old, new = self._workers[index], self._make_worker()
+        new.counters, self._workers[index] = old.counters, new
+        if isinstance(error, MemoryError) and len(old.jobs) > 1:
+            rows = sum(job.rows for job in old.jobs)
+            new.batch_rows, new.pass_rows = (max(1, min(most, rows) // 2) for most in (old.batch_rows, old.pass_rows))
+            with self._changed:
+                for job in old.jobs:
+                    self._queue.add(job)
+        else:
+            for job in old.jobs:
+                job.end(error)
 
     def _find_work(self, index: int) -> bool:
         """Say whether there are jobs to take. If not, first help a busy thread, or sleep."""
         with self._changed:
             self._idle.add(index)
             busy = [number for number in range(self.threads) if number not in self._idle]
-            load = self._queued_rows + sum(self._workers[number].rows for number in busy)
+            load = self._queue.rows + sum(self._workers[number].rows for number in busy)
             if self._queue and (load > SHARED_ROWS * len(busy) or any(self._workers[n].full for n in busy)):
                 self._idle.remove(index)
                 self._changed.notify_all()
@@ -118,12 +132,11 @@ class Engine:
                 self._changed.wait(0.002)
         return False
 
-    def _take(self, index: int, fits: Callable[[Job], bool], rows: int) -> Job | None:
+    def _take(self, index: int, fits: Callable[[Job[Any]], bool], rows: int) -> Job[Any] | None:
         with self._changed:
-            if not self._queue or not fits(self._queue[0]):
+            if not self._queue or not fits(self._queue.peek()):
                 return None
             others = sum(worker.rows for number, worker in enumerate(self._workers) if number != index)
-            if rows >= max(SHARED_ROWS, (self._queued_rows + rows + others) / self.threads):
+            if rows >= max(SHARED_ROWS, (self._queue.rows + rows + others) / self.threads):
                 return None  # leave the other threads their share
-            self._queued_rows -= self._queue[0].plan.options.width
-            return self._queue.popleft()
+            return self._queue.pop()

@@ -1,31 +1,45 @@
-"""The unit of work that every front door hands to the engine."""
+"""The units of work that every front door hands to the engine."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable, Sequence
+from typing import Any, Generic, TypeVar
 
+from kokanee.models.scorer import Entry, Scorer
 from kokanee.search.plan import Plan
 from kokanee.search.running import Outcome
 
+T = TypeVar("T")
 
-@dataclass(eq=False)
-class Job:
-    source: list[int]
-    plan: Plan
-    on_end: Callable[["Job"], None] | None = None  # called on an engine thread, unless the job was cancelled
-    outcome: Outcome | Exception | None = None
-    cancelled: bool = False
 
-    @property
-    def most_tokens(self) -> int:
-        """The most output tokens that its hypotheses can hold at once."""
-        return self.plan.most_rows * self.plan.max_length
+class Job(Generic[T]):
+    def __init__(self, rows: int) -> None:
+        self.rows = rows  # its load on a batch
+        self.client: Hashable = None  # clients take turns
+        self.on_end: Callable[[Job[Any]], None] | None = None  # called on an engine thread, unless it is cancelled
+        self.cancelled = self.ended = False
+        self._outcome: T | Exception = RuntimeError("the job has not ended")
 
-    def result(self) -> Outcome:
-        if not isinstance(self.outcome, Outcome):
-            raise self.outcome or RuntimeError("the job has not ended")
-        return self.outcome
+    def result(self) -> T:
+        if isinstance(self._outcome, Exception):
+            raise self._outcome
+        return self._outcome
 
-    def end(self, outcome: Outcome | Exception) -> None:
-        self.outcome = outcome
+    def end(self, outcome: T | Exception) -> None:
+        self._outcome, self.ended = outcome, True
         if self.on_end and not self.cancelled:
             self.on_end(self)
+
+
+class SearchJob(Job[Outcome]):
+    """Stays in a batch, step after step, until its search is over."""
+
+    def __init__(self, entry: Entry, plan: Plan) -> None:
+        super().__init__(plan.options.width)
+        self.entry, self.plan = entry, plan
+
+
+class PassJob(Job[T]):
+    """Retires after one pass. Waiting jobs whose `run` is equal share it: it gets their items, and returns a result each."""
+
+    def __init__(self, run: Callable[[Scorer, list[Any]], Sequence[T]], item: Any, rows: int) -> None:
+        super().__init__(rows)
+        self.run, self.item = run, item

@@ -19,17 +19,22 @@ class Stack:
     embedding_scale: float = 1.0
     embedding_norm: bool = False
     final_norm: bool = False
-    positions: int | None = None  # rows of the position table; None: a bias by distance instead
+    positions: int | None = None  # rows of the position table, if there is one
+    distance_bias: bool = False  # self-attention has a bias by distance, as in T5
+    recurrent: bool = False  # an SSRU replaces self-attention
+    features: int = 0  # the width of the vectors that it reads in place of tokens
 
 
 @dataclass(frozen=True)
 class Description:
-    encoder: Stack
-    decoder: Stack
+    encoder: Stack | None  # None for a language model
+    decoder: Stack | None  # None for a classifier or a CTC model
     source_vocabulary: int
     target_vocabulary: int
-    shared_embedding: bool
-    alignment_heads: tuple[tuple[int, int], ...]  # (layer, head) pairs whose mean attention aligns words
+    shared_embedding: bool = False
+    alignment_heads: tuple[tuple[int, int], ...] = ()  # (layer, head) pairs whose mean attention aligns words
+    source_factors: int = 0
+    target_factors: int = 0
 
 
 def late_heads(decoder: Stack) -> tuple[tuple[int, int], ...]:

@@ -1,93 +1,128 @@
 """A scorer gives next-token logits for live rows, and owns the caches behind them."""
 
-from typing import Protocol
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kokanee.backends.base import Backend, Heads, Lane, Rows
+from kokanee.backends.base import Backend, Lane, Rows
 from kokanee.compiled import grown
 from kokanee.models.pages import PageTable
-from kokanee.models.transformer import Transformer
+from kokanee.models.passes import PASS_ROWS, Passes, best_tokens
+from kokanee.models.transformer import Source, Transformer
+
+
+class Entry(NamedTuple):
+    """What a scorer must know of one search."""
+
+    source: Source  # for a language model: the prompt, without the token that the search starts from
+    most_tokens: int  # that its hypotheses can hold at once
+    watched: bool = False  # whether its attention is wanted
+    shortlist: np.ndarray | None = None  # sorted; all other tokens are impossible
+
+
+class Step(NamedTuple):
+    """The live rows. The arrays may be longer than the counts."""
+
+    spans: np.ndarray
+    requests: int
+    rows: int
+    tokens: np.ndarray
+    positions: np.ndarray
+    parents: np.ndarray  # rows of the step before
 
 
 class Scorer(Protocol):
     """One per engine thread. Requests are known by their slot, a small number that is reused."""
 
-    attention: np.ndarray  # [rows, source tokens] of the last step, for requests that are watched
+    passes: Passes  # of the model, or of the first of several
+    attention: np.ndarray  # [rows, source tokens] of the last step or `force`, for requests that are watched
+    factors: np.ndarray  # [rows, target factors, 2] of the last step: each factor's choice and its log-probability
 
-    def fits(self, source: list[int], tokens: int) -> bool:
-        """Whether the memory budget admits a request that may keep this many output tokens alive."""
+    def fits(self, entry: Entry) -> bool:
+        """Whether the memory budget admits it."""
 
-    def add(self, slot: int, source: list[int], tokens: int, watched: bool) -> None: ...
+    def add(self, slot: int, entry: Entry) -> None: ...
 
-    def step(
-        self,
-        spans: np.ndarray,
-        requests: int,
-        rows: int,
-        tokens: np.ndarray,
-        positions: np.ndarray,
-        parents: np.ndarray,
-    ) -> Rows:
-        """Logits after each row's token. `parents` are rows of the step before."""
+    def step(self, step: Step) -> Rows:
+        """Logits after each row's token."""
 
     def remove(self, slot: int) -> None: ...
 
+    def force(
+        self, sources: Sequence[Source], inputs: Sequence[Sequence[Source]], watch: bool
+    ) -> Iterator[tuple[Rows, int]]:
+        """In one pass, the logits after every token of each source's decoder inputs, some rows at a time."""
+
 
 class TransformerScorer:
-    ENCODER_ROWS = 384  # per pass: enough to hide the weights' memory traffic, few enough to stay in cache
-
     def __init__(self, model: Transformer, backend: Backend, lane: Lane, budget_bytes: int) -> None:
-        stacks = model.description.encoder, model.description.decoder
-        # The encoder borrows the first layer of the source's pages, so that must fit its heads too.
-        heads = Heads(max(stack.heads.number for stack in stacks), max(stack.heads.size for stack in stacks), 1.0)
-        pool = backend.page_pool(model.description.decoder.layers, heads)
-        self._table = PageTable(pool, budget_bytes)
-        self._encode, self._decode = lane.record(model.encode, pool), lane.record(model.decode, pool)
-        self._unread: dict[int, list[int]] = {}
+        self._model, self._lane = model, lane
+        self.passes = Passes(model, backend, lane)
+        self._unread: dict[int, Source] = {}
         self._watched: dict[int, int] = {}  # slot: source length
-        self.attention = self._table.layout.attention
+        self.attention = np.zeros((0, 0), np.float32)
+        self.factors = np.zeros((0, model.description.target_factors, 2), np.float32)
+        if model.description.decoder:
+            pool = backend.page_pool(*model.cache_shape)
+            self._table = PageTable(pool, budget_bytes)
+            self._read = lane.record(model.read_source if model.description.encoder else model.read_prompt, pool)
+            self._decode = lane.record(model.decode, pool)
 
-    def fits(self, source: list[int], tokens: int) -> bool:
-        return self._table.fits(len(source), tokens)
+    def _cells(self, entry: Entry) -> tuple[int, int]:
+        count = len(entry.source.tokens)
+        return (count, entry.most_tokens) if self._model.description.encoder else (0, count + entry.most_tokens)
 
-    def add(self, slot: int, source: list[int], tokens: int, watched: bool) -> None:
-        self._table.add(slot, len(source), tokens)
-        self._table.layout.watched[slot] = watched
-        self._unread[slot] = source
-        if watched:
-            self._watched[slot] = len(source)
+    def fits(self, entry: Entry) -> bool:
+        return self._table.fits(*self._cells(entry))
+
+    def add(self, slot: int, entry: Entry) -> None:
+        self._table.add(slot, *self._cells(entry), entry.watched, entry.shortlist)
+        if entry.source.tokens:
+            self._unread[slot] = entry.source
+        if entry.watched:
+            self._watched[slot] = len(entry.source.tokens)
 
     def remove(self, slot: int) -> None:
         self._table.remove(slot)
         self._unread.pop(slot, None)
         self._watched.pop(slot, None)
 
-    def step(
-        self,
-        spans: np.ndarray,
-        requests: int,
-        rows: int,
-        tokens: np.ndarray,
-        positions: np.ndarray,
-        parents: np.ndarray,
-    ) -> Rows:
+    def step(self, step: Step) -> Rows:
         while self._unread:
             self._read_some_sources()
-        layout = self._table.for_step(spans, requests, tokens, positions, parents)
+        layout = self._table.for_step(step.spans, step.requests, step.tokens, step.positions, step.parents)
         if self._watched:
-            self.attention = grown(self.attention, rows, max(self._watched.values()))
-            self.attention[:rows] = 0
+            self.attention = grown(self.attention, step.rows, max(self._watched.values()))
+            self.attention[: step.rows] = 0
             layout = layout._replace(attention=self.attention)
-        return self._decode(layout, requests, rows)
+        if self.factors.shape[1]:  # each row is fed its parent's choices; at first, the start token
+            first, factors = step.positions[: step.rows] == 0, np.empty((step.rows, self.factors.shape[1]), np.int32)
+            factors[first] = step.tokens[: step.rows][first, None]
+            factors[~first] = self.factors[step.parents[: step.rows][~first], :, 0]
+            layout = layout._replace(factors=factors)
+        logits, *factor_logits = self._decode(layout, step.requests, step.rows)
+        if factor_logits:
+            self.factors = np.stack([best_tokens(self._lane, rows, step.rows) for rows in factor_logits], axis=1)
+        return logits
+
+    def force(
+        self, sources: Sequence[Source], inputs: Sequence[Sequence[Source]], watch: bool
+    ) -> Iterator[tuple[Rows, int]]:
+        states, self.attention = self.passes.decode(sources, inputs, watch)
+        return self.passes.logits(states)
 
     def _read_some_sources(self) -> None:
-        waiting = sum(map(len, self._unread.values()))
-        even_share = waiting / -(-waiting // self.ENCODER_ROWS)
+        waiting = sum(len(source.tokens) for source in self._unread.values())
+        even_share = waiting / -(-waiting // PASS_ROWS)
         slots, rows = [], 0
         for slot, source in self._unread.items():
             slots.append(slot)
-            rows += len(source)
+            rows += len(source.tokens)
             if rows >= even_share:
                 break
-        self._encode(self._table.for_sources(slots, [self._unread.pop(slot) for slot in slots]), len(slots), rows)
+        sources = [self._unread.pop(slot) for slot in slots]
+        if self._model.description.encoder:
+            self._read(self._table.for_sources(slots, sources), len(slots), rows)
+        else:
+            self._read(self._table.for_targets(slots, [[source] for source in sources]), len(slots), rows)

@@ -1,13 +1,21 @@
 """The one Transformer, written over a back end's operations."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
-from kokanee.backends.base import Operations, Packed, Rows
+from kokanee.backends.base import Heads, Operations, Packed, Rows
 from kokanee.errors import ModelError
 from kokanee.models.description import Description, Stack
+
+
+class Source(NamedTuple):
+    """A sequence that a stack reads."""
+
+    tokens: Sequence[int]
+    factors: Sequence[Sequence[int]] = ()  # [factors, tokens]
 
 
 class Transformer:
@@ -15,79 +23,106 @@ class Transformer:
 
     def __init__(self, description: Description, weights: Mapping[str, Packed]) -> None:
         self.description, self.weights = description, weights
-        for name, size in (
-            (self.embedding_name("encoder"), description.source_vocabulary),
-            (self.embedding_name("decoder"), description.target_vocabulary),
-            ("output", description.target_vocabulary),
-        ):
-            if weights[name]["shape"][0] != size:
+        stacks = [stack for stack in (description.encoder, description.decoder) if stack]
+        # The encoder borrows the first layer of the source's pages, so that must fit its heads too.
+        heads = Heads(max(stack.heads.number for stack in stacks), max(stack.heads.size for stack in stacks), 1.0)
+        self.cache_shape = description.decoder.layers if description.decoder else 1, heads
+        tables = {"encoder.embedding": description.source_vocabulary, "output": description.target_vocabulary}
+        if description.decoder:
+            tables[self.embedding_name("decoder")] = description.target_vocabulary
+        for name, size in tables.items():
+            if name in weights and weights[name]["shape"][0] != size:
                 raise ModelError(f"the configuration has {size} tokens, but the {name} has {weights[name]['shape'][0]}")
 
     def embedding_name(self, side: str) -> str:
         return "encoder.embedding" if self.description.shared_embedding else f"{side}.embedding"
 
-    def encode(self, ops: Operations) -> None:
-        """Read the source, and leave in the cache what the decoder attends to."""
-        encoder, decoder = _Pass(self, ops, "encoder"), self.description.decoder
-        x = encoder.embed()
-        for layer in range(encoder.stack.layers):
+    def encode(self, ops: Operations, layers: int | None = None) -> Rows:
+        """The source's states after some layers, or after the whole encoder."""
+        encoder = _Pass(self, ops, "encoder")
+        x = encoder.embed(self.description.source_factors)
+        for layer in range(encoder.stack.layers)[:layers]:
             x = encoder.block(x, layer, "self", partial(encoder.attend_self, cache_layer=0))
             x = encoder.block(x, layer, "feed", encoder.feed_forward)
-        x = encoder.finish(x)
+        return encoder.finish(x) if layers in (None, encoder.stack.layers) else x
+
+    def read_source(self, ops: Operations) -> Sequence[Rows]:
+        """Leave in the cache what the decoder attends to."""
+        x, decoder = self.encode(ops), _Pass(self, ops, "decoder").stack
         for layer in range(decoder.layers):
             ops.remember(ops.linear(x, self.weights[f"decoder.{layer}.source.kv"]), decoder.heads, layer)
+        return ()
 
-    def decode(self, ops: Operations) -> Rows:
-        """The logits of each row's next token."""
+    def read_prompt(self, ops: Operations) -> Sequence[Rows]:
+        self.decoder_states(ops)
+        return ()
+
+    def decoder_states(self, ops: Operations) -> Rows:
         decoder = _Pass(self, ops, "decoder")
-        x = decoder.embed()
+        x = decoder.embed(self.description.target_factors)
         for layer in range(decoder.stack.layers):
-            x = decoder.block(x, layer, "self", partial(decoder.attend_self, cache_layer=layer))
-            x = decoder.block(x, layer, "source", partial(decoder.attend_source, layer=layer))
+            recall = decoder.recur if decoder.stack.recurrent else decoder.attend_self
+            x = decoder.block(x, layer, "self", partial(recall, cache_layer=layer))
+            if self.description.encoder:
+                x = decoder.block(x, layer, "source", partial(decoder.attend_source, layer=layer))
             x = decoder.block(x, layer, "feed", decoder.feed_forward)
-        return ops.logits(decoder.finish(x), self.weights["output"])
+        return decoder.finish(x)
+
+    def decode(self, ops: Operations) -> Sequence[Rows]:
+        """The logits of each row's next token, then those of each target factor."""
+        x, factors = self.decoder_states(ops), range(self.description.target_factors)
+        return [ops.logits(x, self.weights[name]) for name in ("output", *(f"output.factor.{n}" for n in factors))]
 
 
 class _Pass:
     """The parts of one stack."""
 
     def __init__(self, model: Transformer, ops: Operations, side: str) -> None:
-        self.description, self.weights, self.ops, self.side = model.description, model.weights, ops, side
+        self.model, self.weights, self.ops, self.side = model, model.weights, ops, side
         self.stack: Stack = getattr(model.description, side)
-        self.table = model.weights[model.embedding_name(side)]
 
     def norm(self, x: Rows, name: str) -> Rows:
         return self.ops.norm(x, self.weights[name], self.stack.norm_epsilon, self.stack.centred_norm)
 
-    def embed(self) -> Rows:
-        positions = self.weights[f"{self.side}.positions"] if self.stack.positions else None
-        x = self.ops.embed(self.table, self.stack.embedding_scale, positions)
+    def embed(self, factors: int) -> Rows:
+        if self.stack.features:
+            x = self.ops.features(self.stack.features)
+        else:
+            tables = [self.weights[self.model.embedding_name(self.side)]]
+            tables += [self.weights[f"{self.side}.factor.{n}"] for n in range(factors)]
+            positions = self.weights[f"{self.side}.positions"] if self.stack.positions else None
+            x = self.ops.embed(tables, self.stack.embedding_scale, positions)
         return self.norm(x, f"{self.side}.embedding_norm") if self.stack.embedding_norm else x
 
     def finish(self, x: Rows) -> Rows:
         return self.norm(x, f"{self.side}.final_norm") if self.stack.final_norm else x
 
-    def block(self, x: Rows, layer: int, kind: str, inner: Callable[[Rows, str], Rows]) -> Rows:
-        """A residual block: its norm, `inner`, and the projection back onto `x`."""
+    def block(self, x: Rows, layer: int, kind: str, inner: Callable[[Rows, Rows, str], Rows]) -> Rows:
+        """A residual block and its norm. `inner(input, residual, name)` returns the sum."""
         name = f"{self.side}.{layer}.{kind}"
-        hidden = inner(self.norm(x, f"{name}.norm") if self.stack.norm_first else x, name)
-        x = self.ops.linear(hidden, self.weights[f"{name}.out"], add_to=x)
+        x = inner(self.norm(x, f"{name}.norm") if self.stack.norm_first else x, x, name)
         return x if self.stack.norm_first else self.norm(x, f"{name}.norm")
 
-    def attend_self(self, x: Rows, name: str, cache_layer: int) -> Rows:
-        bias = None if self.stack.positions else self.weights[f"{self.side}.distance_bias"]
-        qkv = self.ops.linear(x, self.weights[f"{name}.qkv"])
-        return self.ops.attend_self(qkv, self.stack.heads, cache_layer, bias, causal=self.side == "decoder")
+    def linear(self, x: Rows, name: str, add_to: Rows | None = None) -> Rows:
+        return self.ops.linear(x, self.weights[name], add_to)
 
-    def attend_source(self, x: Rows, name: str, layer: int) -> Rows:
-        queries, heads = self.ops.linear(x, self.weights[f"{name}.q"]), self.stack.heads
-        aligning = self.description.alignment_heads
-        shares = np.array([(layer, head) in aligning for head in range(heads.number)]) / len(aligning)
+    def attend_self(self, x: Rows, residual: Rows, name: str, cache_layer: int) -> Rows:
+        bias = self.weights[f"{self.side}.distance_bias"] if self.stack.distance_bias else None
+        causal = self.side == "decoder"
+        mixed = self.ops.attend_self(self.linear(x, f"{name}.qkv"), self.stack.heads, cache_layer, bias, causal)
+        return self.linear(mixed, f"{name}.out", residual)
+
+    def recur(self, x: Rows, residual: Rows, name: str, cache_layer: int) -> Rows:
+        return self.ops.recur(self.linear(x, f"{name}.forget"), self.linear(x, f"{name}.in"), cache_layer, residual)
+
+    def attend_source(self, x: Rows, residual: Rows, name: str, layer: int) -> Rows:
+        queries, heads = self.linear(x, f"{name}.q"), self.stack.heads
+        aligning = self.model.description.alignment_heads
+        shares = np.array([(layer, head) in aligning for head in range(heads.number)]) / max(len(aligning), 1)
         if shares.any():
             self.ops.watch(queries, heads, layer, shares)
-        return self.ops.attend_source(queries, heads, layer)
+        return self.linear(self.ops.attend_source(queries, heads, layer), f"{name}.out", residual)
 
-    def feed_forward(self, x: Rows, name: str) -> Rows:
-        hidden = self.ops.linear(x, self.weights[f"{name}.in"])
-        times = self.ops.linear(x, self.weights[f"{name}.gated"]) if self.stack.gated else None
-        return self.ops.activate(hidden, self.stack.activation, times)
+    def feed_forward(self, x: Rows, residual: Rows, name: str) -> Rows:
+        hidden, times = self.linear(x, f"{name}.in"), self.linear(x, f"{name}.gated") if self.stack.gated else None
+        return self.linear(self.ops.activate(hidden, self.stack.activation, times), f"{name}.out", residual)

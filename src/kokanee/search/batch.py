@@ -64,13 +64,13 @@ class SearchBatch:
         arrays = self.spans, self.tokens, self.positions, self.parents, self.queries, self._history
         self.requests, self.rows = step.ask(self._states, *arrays)
 
-    def advance(self, answer: Callable[[], None], attention: np.ndarray) -> None:
+    def advance(self, answer: Callable[[], None], attention: np.ndarray, factors: np.ndarray) -> None:
         """Choose the next tokens. `answer` fills in the pending queries, and is called again if more arise."""
         spans = self.spans[: self.requests]
         answer()
         for slot, first, _ in spans.tolist() if self._in_python else ():
             if slot in self._in_python:
-                self._guarded(slot, self._in_python[slot].after_scoring, first, self.queries, attention)
+                self._guarded(slot, self._in_python[slot].after_scoring, first, self.queries, attention, factors)
         while True:
             asking, over = step.advance(self._states, spans, self.queries, attention, self._candidates, self._history)
             if not asking:

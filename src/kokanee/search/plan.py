@@ -51,6 +51,8 @@ class Plan:
     spelling: Spelling | None = None  # needed by rules that work on words
     rules: Sequence[Rule] = ()
     seed: int = 0
+    has_factors: bool = False
+    expected_length: float = 0.0  # for the brevity penalty
     request_id: Any = None
     on_tokens: Callable[[int, list[int]], None] | None = None  # (sample, its tokens so far)
 
@@ -84,7 +86,7 @@ class Plan:
             "end": vocabulary.end, "unknown": vocabulary.unknown, "ids_per_row": self.ids_per_row,
             "first_token": self.first_token, "last_token": self.last_token,
             "alpha": options.length_penalty, "beta": options.length_beta, "brevity_weight": options.brevity_penalty,
-            "expected_length": options.brevity_ratio * len(self.content),
+            "expected_length": self.expected_length,
             "group_penalty": options.group_penalty, "sibling_penalty": options.sibling_penalty,
             "sampling": options.samples > 0, "seed": self.seed, "temperature": options.temperature,
             "top_k": options.top_k, "top_p": options.top_p, "epsilon": options.epsilon,

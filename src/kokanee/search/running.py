@@ -23,6 +23,7 @@ class Found:
     score: float
     attention: np.ndarray | None  # [tokens, source tokens]
     sample: int
+    factors: np.ndarray | None = None  # [tokens, factors, 2]: the choice made beside each token, and its score
 
 
 @dataclass
@@ -48,8 +49,11 @@ class RunningSearch:
         plan.write(state)
         state["trail"], state["nodes"], state["live"] = address(self._trail), roots, roots
 
-        self.needs_python = bool(plan.rules or plan.on_tokens or options.search or self._keeps_attention)
+        self.needs_python = bool(
+            plan.rules or plan.on_tokens or options.search or self._keeps_attention or plan.has_factors
+        )
         self._attention: dict[int, np.ndarray] = {}  # first live node: [live, source tokens]
+        self._factors: dict[int, np.ndarray] = {}
         self._rule_states: dict[int, list[Any]] = {}
         self._buffers: dict[str, np.ndarray] = {}
 
@@ -98,11 +102,15 @@ class RunningSearch:
             )
         return ids
 
-    def after_scoring(self, state: np.void, first_row: int, queries: Queries, attention: np.ndarray) -> None:
+    def after_scoring(
+        self, state: np.void, first_row: int, queries: Queries, attention: np.ndarray, factors: np.ndarray
+    ) -> None:
         """Keep the rows' attention, and let a Python search choose."""
         live = self._live(state)
         if self._keeps_attention:
             self._attention[live.start] = attention[first_row : first_row + len(live), : self._source_tokens].copy()
+        if self.plan.has_factors:
+            self._factors[live.start] = factors[first_row : first_row + len(live)]
         if search := self.plan.options.search:
             places = {}
             for row, node in enumerate(live):
@@ -132,14 +140,16 @@ class RunningSearch:
 
     def _found(self, end: int, finished: bool) -> Found:
         nodes, last = self._trail[self._path(end)], self._trail[end]
-        attention = None
-        if self._keeps_attention:
-            steps = zip(self._attention.items(), nodes["parent"].tolist(), strict=False)
-            attention = np.array([rows[parent - first] for (first, rows), parent in steps]).reshape(
-                -1, self._source_tokens
+
+        def along_path(by_step: dict[int, np.ndarray]) -> np.ndarray | None:
+            steps = zip(by_step.items(), nodes["parent"].tolist(), strict=False)
+            return (
+                np.array([rows[parent - first] for (first, rows), parent in steps]) if by_step and len(nodes) else None
             )
+
         score = last["final"] if finished else last["total"] / max(1, len(nodes)) ** self.plan.options.length_penalty
-        return Found(nodes["token"].tolist(), nodes["score"].tolist(), float(score), attention, int(last["sample"]))
+        tokens, scores, attention = nodes["token"].tolist(), nodes["score"].tolist(), along_path(self._attention)
+        return Found(tokens, scores, float(score), attention, int(last["sample"]), along_path(self._factors))
 
     def _record(self, count: int) -> list[list[BeamEntry]]:
         nodes = self._trail[:count]

@@ -35,6 +35,7 @@ def ask(
             node, lists = pointer(request.trail, NODE)[index], pointer(outside, I32)
             tokens[row], positions[row], parents[row] = node.token, node.length, node.row
             ids, scratch = pointer(queries.ids.ctypes.data, I32), pointer(history.ctypes.data, I32)
+            queries.rows[row].slot = slot
             write_query(request, node, queries.rows[row], ids, at, lists, scratch)
             outside += 4 * (2 + max(lists[0], 0) + lists[1]) if outside else 0
             row, at = row + 1, at + request.ids_per_row

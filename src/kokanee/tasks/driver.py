@@ -8,7 +8,7 @@ from kokanee.engine.engine import Engine
 from kokanee.engine.job import Job
 
 T = TypeVar("T")
-Steps = Generator[Sequence["Job | Task[Any]"], None, T]
+Steps = Generator[Sequence["Job[Any] | Task[Any]"], None, T]
 
 
 class Task(Generic[T]):
@@ -36,10 +36,10 @@ class Task(Generic[T]):
 class Driver:
     """Not thread-safe: `notify` is called from engine threads, and must pass the job back to `job_ended`."""
 
-    def __init__(self, engine: Engine, notify: Callable[[Job], None]) -> None:
+    def __init__(self, engine: Engine, notify: Callable[[Job[Any]], None]) -> None:
         self._engine, self._notify = engine, notify
-        self._owners: dict[Job, Task[Any]] = {}
-        self._unsent: list[Job] = []
+        self._owners: dict[Job[Any], Task[Any]] = {}
+        self._unsent: list[Job[Any]] = []
 
     @property
     def jobs_running(self) -> int:
@@ -49,7 +49,7 @@ class Driver:
         task.started = True
         self._run(task)
 
-    def job_ended(self, job: Job) -> None:
+    def job_ended(self, job: Job[Any]) -> None:
         task = self._owners.pop(job)
         task.awaited -= 1
         if not task.awaited:
@@ -85,9 +85,9 @@ class Driver:
                     ready.append(waiter)
             task.waiters = []
 
-    def _await(self, task: Task[Any], item: Job | Task[Any], ready: deque[Task[Any]]) -> None:
+    def _await(self, task: Task[Any], item: Job[Any] | Task[Any], ready: deque[Task[Any]]) -> None:
         if isinstance(item, Job):
-            item.on_end, self._owners[item] = self._notify, task
+            item.on_end, item.client, self._owners[item] = self._notify, id(self), task
             task.awaited += 1
             self._unsent.append(item)
             if len(self._unsent) >= 64:  # a long document: let the engine begin

@@ -3,11 +3,16 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+import numpy as np
+
+from kokanee.engine.job import PassJob
+from kokanee.models.scorer import Scorer
 from kokanee.options import MAX_BEAM, Options
 from kokanee.results import Result
 from kokanee.search.terms import RequiredTerms
 from kokanee.tasks.driver import Steps
-from kokanee.tasks.planning import Planner, Source
+from kokanee.tasks.planning import Planner
+from kokanee.tasks.sources import Source
 from kokanee.tasks.writing import Writer
 from kokanee.text import words
 from kokanee.values import Term
@@ -19,6 +24,10 @@ PLACEMENT_PRUNE = 2.0  # within each bank of that wider beam
 
 def generate(planner: Planner, source: Source, options: Options) -> Steps[Result]:
     """With required words, each search is tried only if the one before has not placed them all."""
+    if 0 < options.max_source_length < len(source.content):
+        return planner.skipped(source, options)
+    if options.brevity_penalty and not options.brevity_ratio:
+        options = replace(options, brevity_ratio=(yield from _length_ratio(planner, source)))
     fallback = None
     retries = bool(options.require) and options.match == "words" and not options.samples and not options.search
     for attempt, terms in _attempts(planner, source, options, retries):
@@ -36,6 +45,24 @@ def generate(planner: Planner, source: Source, options: Options) -> Steps[Result
     detail = f": missing {', '.join(repr(term.forms[0]) for term in missing)}" if missing else ""
     result.warnings.append(UNMET_WARNING + detail)
     return result
+
+
+def _predict_ratios(scorer: Scorer, items: list[tuple[Source, int]]) -> list[float]:
+    """Sockeye's head: mean encoder state, tanh layers, softplus."""
+    states, layers = scorer.passes.encode([source.sequence for source, _ in items]), items[0][1]
+    x = np.array([rows.mean(axis=0) for rows in states])
+    for layer in range(layers):
+        x = scorer.passes.project(f"length_ratio.{layer}", np.tanh(x) if layer else x)
+    return list(map(float, np.logaddexp(0, x[:, 0])))
+
+
+def _length_ratio(planner: Planner, source: Source) -> Steps[float]:
+    """The model's prediction, or else the mean of its training data, or else 1."""
+    checkpoint = planner.checkpoint
+    if not checkpoint.length_ratio_layers:
+        return float(checkpoint.details.get("length_ratio_mean", 1))
+    yield [job := PassJob(_predict_ratios, (source, checkpoint.length_ratio_layers), len(source.tokens))]
+    return job.result()
 
 
 def _attempts(

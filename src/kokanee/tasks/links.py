@@ -61,5 +61,5 @@ def translated_units(
                     space, escape(match[2]), segment, segment[0] + np.array([masked.place_in_original(same[0])]), _WHOLE
                 )
             else:
-                yield Unit(space, escape(match[2]), segment, places, shares / max(shares.sum(), 0.4))
+                yield Unit(space, escape(match[2]), segment, places, shares / max(shares.sum(), 0.25))
             space = ""

@@ -4,11 +4,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
-from kokanee.options import Options
+from kokanee.options import Options, Request
 from kokanee.results import Piece, Result
 from kokanee.tasks.driver import Steps
 from kokanee.tasks.generate import generate
-from kokanee.tasks.planning import Planner, Source
+from kokanee.tasks.planning import Planner
+from kokanee.tasks.sources import Source
 from kokanee.tasks.writing import CUT_WARNING
 from kokanee.text import faults
 from kokanee.text.languages import Route
@@ -40,7 +41,7 @@ class SegmentTranslator:
         self._letters = faults.LetterRestorer(planner.checkpoint.target, route.target)
 
     def translate(self, masked: Masked, terms: Sequence[Term], options: Options, id: Any) -> Steps[Translated]:
-        source = self._planner.source(masked.text, self._route, id)
+        source = self._planner.source(Request(masked.text, id), self._route, options)
         mends_unknown = options.unknown == "repair"
         required = (*terms, *(Term(name, name) for name in masked.standins))
         if required or options.require or mends_unknown:

@@ -61,7 +61,7 @@ def in_order(
     engine: Engine, items: Iterable[Item], steps: Callable[[Item], Steps[T]]
 ) -> Generator[Task[T], None, None]:
     """Each item's finished task. Closing the generator cancels all work that it has started."""
-    events: SimpleQueue[Job | None] = SimpleQueue()
+    events: SimpleQueue[Job[Any] | None] = SimpleQueue()
     driver, reader = Driver(engine, events.put), _Reader(items, lambda: events.put(None))
     tasks: deque[Task[T]] = deque()
     most_jobs = JOBS_PER_THREAD * engine.threads
@@ -86,7 +86,7 @@ def in_order(
         driver.cancel()
 
 
-def _drain(events: SimpleQueue[Job | None]) -> Sequence[Job | None]:
+def _drain(events: SimpleQueue[Job[Any] | None]) -> Sequence[Job[Any] | None]:
     found = [events.get()]
     with suppress(Empty):
         while True:

@@ -66,7 +66,7 @@ class Translator:
         if not isinstance(request.text, str) or options.allowed:  # there is nothing to take apart
             if options.glossary or options.format != "text":
                 raise OptionError("glossary and format need text input, and cannot be used with allowed")
-            source = self._planner.source(request.text, direction.route, request.id)
+            source = self._planner.source(request, direction.route, options)
             bare = (
                 replace(options, unknown="ban" if not options.allowed else "strip")
                 if options.unknown == "repair"

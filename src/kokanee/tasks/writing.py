@@ -1,13 +1,15 @@
 """From a search's tokens to the text and the result that the caller sees."""
 
 from collections.abc import Callable, Sequence
+from typing import Any
 
 import numpy as np
 
 from kokanee.options import Options
 from kokanee.results import Hypothesis, Piece, Result
 from kokanee.search.running import Found, Outcome
-from kokanee.tasks.planning import Planner, Source
+from kokanee.tasks.planning import Planner
+from kokanee.tasks.sources import Source
 from kokanee.text.codec import UNKNOWN_CHARACTER
 
 CUT_WARNING = "the output reached the length limit and may be cut: raise max_length"
@@ -67,13 +69,14 @@ class Writer:
         return source.codec.join([int(tokens[place])]).strip()
 
     def hypothesis(self, found: Found) -> Hypothesis:
-        alignment = None
-        if self._options.alignment and found.attention is not None:
-            weights, content = found.attention, self._source.content or range(found.attention.shape[1])
-            hard = content.start + weights[:, content.start : content.stop].argmax(axis=1)
-            alignment = (weights if self._options.alignment == "soft" else hard).tolist()
+        alignment = alignment_of(found.attention, self._source, self._options)
         text = self.text(found.tokens, found.attention)
-        return Hypothesis(text, found.tokens, found.score, found.token_scores, alignment)
+        hypothesis = Hypothesis(text, found.tokens, found.score, found.token_scores, alignment)
+        if found.factors is not None:  # each is chosen one step after its word
+            codecs, chosen = self._planner.checkpoint.target_factors, found.factors[1:, :, 0].astype(int).T.tolist()
+            hypothesis.factors = [list(map(codec.token, ids)) for codec, ids in zip(codecs, chosen, strict=True)]
+            hypothesis.factor_scores = found.factors[:, :, 1].sum(axis=0).tolist()
+        return hypothesis
 
     def result(self, outcome: Outcome, limit: int) -> Result:
         options, source = self._options, self._source
@@ -113,6 +116,14 @@ class Writer:
         if self._options.on_token and len(text) > len(sent):
             self._streamed[sample] = text
             self._options.on_token(Piece(self._source.id, sample, text[len(sent) :]))
+
+
+def alignment_of(weights: np.ndarray | None, source: Source, options: Options) -> Any:
+    if not options.alignment or weights is None:
+        return None
+    content = source.content or range(weights.shape[1])
+    hard = content.start + weights[:, content.start : content.stop].argmax(axis=1)
+    return (weights if options.alignment == "soft" else hard).tolist()
 
 
 def _by_consensus(hypotheses: list[Hypothesis]) -> list[Hypothesis]:

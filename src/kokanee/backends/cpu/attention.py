@@ -182,3 +182,26 @@ def attend(run: Record, op: Record, part: int, parts: int, scratch: int, stored:
         for head in range(op.heads) if by_request else share(op.heads, part, parts):
             if not by_request or pointer(op.extra, F32)[head]:
                 _attend_head(run, op, span, head, scratch, stored, item)
+
+
+@kernel
+def _state(run: Record, op: Record, slot: int, cell: int, stored: np.dtype, item: int) -> Pointer:
+    page = pointer(run.own_pages.address + slot * run.own_pages.stride, I32)[cell // PAGE]
+    place = page * run.page_elements + op.layer * run.layer_elements + cell % PAGE * (run.layer_elements // PAGE)
+    return pointer(run.cache + place * item, stored)
+
+
+@kernel
+def recur(run: Record, op: Record, request: int, stored: np.dtype, item: int) -> None:
+    """An SSRU keeps its state where attention would keep the token's key and value."""
+    span = pointer(run.spans.address, SPAN)[request]
+    for row in range(span.first, span.first + span.rows):
+        forget, inputs, out = row_of(run, op.source, row), row_of(run, op.other, row), row_of(run, op.target, row)
+        cell, before = pointer(run.cells.address, I32)[row], pointer(run.previous_cells.address, I32)[row]
+        new = _state(run, op, span.slot, np.int64(cell), stored, item)
+        old = _state(run, op, span.slot, max(before, 0), stored, item)
+        for i in range(0, op.target.width, LANES):
+            kept = 1 / (1 + exp(0 - larger(load(forget, i), -60)))
+            state = (1 - kept) * load(inputs, i) + kept * (load(old, i) if before >= 0 else splat(0))
+            store(new, i, state)
+            store(out, i, load(out, i) + larger(state, 0))

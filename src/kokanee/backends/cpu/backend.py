@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from kokanee.backends.base import PAGE, Heads, Layout, Operations, Packed, Program, Queries, Rows, Weight
+from kokanee.backends.base import PAGE, Heads, Layout, Mixing, Operations, Packed, Program, Queries, Rows, Weight
 from kokanee.backends.cpu import attention, packing, select, tape
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
@@ -54,14 +54,16 @@ class CpuRows(NamedTuple):
     arena: Memory
     place: tuple[int, int, int]  # a tape.MATRIX
     rows: int
-    summarised: bool = True  # as logits.py describes
+    flags: int = 0  # of logits: tape.SUMMARISE, LISTABLE and NORMALISED
+    layout: Layout | None = None  # of the pass that made them
+    requests: int = 0
 
     @classmethod
     def of(cls, values: np.ndarray) -> "CpuRows":
         """Logits that come from elsewhere."""
         (count, size), arena = values.shape, Memory()
         arena.reserve(4 * count * row_floats(size))
-        rows = cls(arena, (0, row_floats(size), size), count, summarised=False)
+        rows = cls(arena, (0, row_floats(size), size), count)
         rows.numpy()[:] = values
         return rows
 
@@ -98,26 +100,40 @@ class CpuLane:
         self._header[:] = (*work, scratch, scratch_floats, *cache)
         replay(*self._addresses, self._threads, *self._types)
 
-    def record(self, function: Callable[[Operations], Rows | None], cache: Any) -> Program:
+    def record(self, function: Callable[[Operations], Sequence[Rows]], cache: Any) -> Program:
         recorder = Recorder()
-        result = function(recorder)
+        results = function(recorder)
         operations, arena = recorder.tape(), Memory()
         recorded = address(operations)
 
-        def program(layout: Layout, requests: int, rows: int) -> CpuRows | None:
-            self._bind(tape.LAYOUT_ARRAYS, (*layout[:6], *layout.own, *layout.source, *layout[8:]))
-            cells = PAGE * max(layout.own.pages.shape[1], layout.source.pages.shape[1])
+        def program(layout: Layout, requests: int, rows: int) -> list[CpuRows]:
+            self._bind(tape.LAYOUT_ARRAYS, layout)
+            cells = PAGE * max(layout.own_pages.shape[1], layout.source_pages.shape[1])
             work = recorded, len(operations), rows, requests, arena.reserve(4 * rows * recorder.floats_per_row)
             pool = cache.memory.address, cache.page_elements, cache.layer_elements
             self._lead(work, max(attention.scratch_floats(recorder.largest_head, cells), recorder.widest_input), pool)
-            return result and CpuRows(arena, result.place, rows)
+            return [CpuRows(arena, band.place, rows, band.flags, layout, requests) for band in results]
 
         return program
 
     def select(self, logits: CpuRows, queries: Queries, rows: int) -> None:
         self._bind(tape.QUERY_ARRAYS, queries)
-        self._selecting["source"], self._selecting["mode"] = logits.place, logits.summarised
+        if logits.layout:
+            self._bind(["shortlists"], [logits.layout.shortlists])
+        self._selecting["source"], self._selecting["mode"] = logits.place, logits.flags
         self._lead((self._selecting_address, 1, rows, 0, logits.arena.address), select.scratch_floats(logits.place[2]))
+
+    def mix(self, members: Sequence[CpuRows], weights: Sequence[float], mixing: Mixing) -> CpuRows:
+        out, operations = members[0], np.zeros(len(members), tape.OPERATION)
+        assert out.layout
+        operations["kind"], operations["target"], operations["scale"] = tape.MIX_IN, out.place, weights
+        operations["weights"] = [rows.arena.address + 4 * rows.place[0] * rows.rows for rows in members]
+        operations["size"] = [rows.place[1] for rows in members]
+        operations["mode"] = [rows.flags & tape.NORMALISED | tape.AVERAGE * (mixing == "linear") for rows in members]
+        operations["mode"][[0, -1]] |= tape.FIRST, tape.LAST
+        self._bind(tape.LAYOUT_ARRAYS, out.layout)
+        self._lead((address(operations), len(members), out.rows, out.requests, out.arena.address), 1)
+        return out._replace(flags=out.flags & ~tape.NORMALISED | tape.NORMALISED * (mixing == "sum"))
 
     def assist(self) -> bool:
         return replay(*self._addresses, 0, *self._types)
@@ -130,6 +146,7 @@ class CpuBackend:
     def __init__(self, precision: str, threads: int) -> None:
         self._quantised, self._threads = precision == "int8", threads
         self._stored = U16 if self._quantised and ISA.has_float16 else F32  # float16, for tables and the cache
+        self.precision, self.lanes, self.batch_rows = precision, threads, 96
         self.layout_name = f"cpu-{ISA.name}-{precision}"
 
     def pack(self, weight: Weight) -> Packed:

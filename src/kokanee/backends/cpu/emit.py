@@ -117,3 +117,10 @@ def prefetch(builder: ir.IRBuilder, pointer: Value, write: bool = False) -> None
     """Ask for a line in the second-level cache. Any address is safe."""
     bytewise = builder.bitcast(pointer, I8.as_pointer())
     call(builder, "llvm.prefetch.p0", ir.VoidType(), bytewise, I32(int(write)), I32(2), I32(1))
+
+
+def fold(builder: ir.IRBuilder, value: Value, combine: Callable[..., Value]) -> Value:
+    """Combine all lanes into one number, in a fixed order."""
+    while value.type.count > 1:
+        value = combine(builder, *pieces(builder, value, 2))
+    return builder.extract_element(value, I32(0))

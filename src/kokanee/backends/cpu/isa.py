@@ -30,11 +30,10 @@ class InstructionSet:
         return self.tile_vectors * LANES
 
     def dot16(self, builder: ir.IRBuilder, sums: Value, activations: Value, weights: Value) -> Value:
-        """`dot` on 16 lanes. Every lane has the same four activations."""
+        """`dot` on 16 lanes."""
         count = LANES // self.dot_lanes
-        repeated = pieces(builder, activations, count)[0]
-        pairs = zip(pieces(builder, sums, count), pieces(builder, weights, count), strict=True)
-        return join(builder, [self.dot(builder, part, repeated, columns) for part, columns in pairs])
+        parts = zip(*(pieces(builder, value, count) for value in (sums, activations, weights)), strict=True)
+        return join(builder, [self.dot(builder, *part) for part in parts])
 
 
 def _instruction(name: str) -> Dot:

@@ -46,6 +46,7 @@ def _pack_linear(linear: Linear, quantised: bool) -> Packed:
     outputs, inputs = linear.weight.shape
     width, depth, together = padded(outputs), padded(inputs), 4 if quantised else 1
     weights = np.empty((width // ISA.panel, depth // together, ISA.panel, together), "i1" if quantised else "f4")
+    by_token = np.empty((width if linear.listable else 0, depth), weights.dtype)
     columns = np.zeros((3, width), np.float32)
     columns[1] = 1
     if linear.bias is not None:
@@ -58,7 +59,10 @@ def _pack_linear(linear: Linear, quantised: bool) -> Packed:
             columns[1, first:last] = scales = np.maximum(np.abs(chunk).max(axis=1), 1e-20) / np.float32(127)
             np.rint(chunk / scales[:, None], out=chunk)
             columns[0, first:last].view(np.int32)[:] = -ISA.activation_offset * chunk.sum(axis=1, dtype=np.int32)
+        if linear.listable:
+            by_token[first:last] = chunk
         panels = chunk.astype(weights.dtype).reshape(-1, ISA.panel, depth // together, together)
         weights[first // ISA.panel : last // ISA.panel] = panels.transpose(0, 2, 1, 3)
     by_panel = np.ascontiguousarray(columns.reshape(3, -1, ISA.panel).transpose(1, 0, 2))
-    return {"weights": weights, "columns": by_panel, "shape": np.array([outputs, inputs])}
+    listed = {"by_token": by_token} if linear.listable else {}  # on disk only, until a shortlist is used
+    return {"weights": weights, "columns": by_panel, "shape": np.array([outputs, inputs])} | listed

@@ -1,6 +1,7 @@
 """The `Operations` of the CPU: each call adds to a tape, and nothing is computed until it is replayed."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -25,6 +26,7 @@ class Band:
 
     def __init__(self, start: int, stride: int, width: int, free: list[int]) -> None:
         self.place, self.width, self._free = (start, stride, width), width, free
+        self.flags = 0  # for SELECT
         self.quantised: Band | None = None  # products of one input share it
 
     def __del__(self) -> None:
@@ -61,11 +63,18 @@ class Recorder:
                 operation[name] = value.place if isinstance(value, Band) else value
         self._operations.append(operation)
 
-    def embed(self, table: Packed, scale: float, positions: Packed | None) -> Band:
-        out = self._band(int(table["shape"][1]))
-        _same_width(out.width, int((positions or table)["shape"][1]))
+    def embed(self, tables: Sequence[Packed], scale: float, positions: Packed | None) -> Band:
+        out = self._band(int(tables[0]["shape"][1]))
+        for table in filter(None, (*tables, positions)):
+            _same_width(out.width, int(table["shape"][1]))
         placed = {"extra": positions["rows"], "size": len(positions["rows"])} if positions else {}
-        self._add(tape.EMBED, target=out, weights=table["rows"], scale=scale, **placed)
+        self._add(tape.EMBED, target=out, weights=tables[0]["rows"], scale=scale, **placed)
+        for column, table in enumerate(tables[1:], 1):
+            self._add(tape.EMBED, target=out, weights=table["rows"], scale=scale, layer=column, mode=tape.ADD)
+        return out
+
+    def features(self, width: int) -> Band:
+        self._add(tape.FEATURES, target=(out := self._band(width)))
         return out
 
     def norm(self, x: Band, weights: Packed, epsilon: float, centre: bool) -> Band:
@@ -79,7 +88,13 @@ class Recorder:
 
     def logits(self, x: Band, weights: Packed) -> Band:
         size = int(weights["shape"][0])
-        return self._multiply(x, weights, self._band(size, row_floats(size)), tape.SUMMARISE)
+        listable = tape.LISTABLE * ("by_token" in weights)
+        out = self._multiply(x, weights, self._band(size, row_floats(size)), tape.SUMMARISE | listable)
+        if listable:
+            matrices = {"weights": weights["by_token"], "extra": weights["columns"]}
+            self._add(tape.LISTED, source=x.quantised or x, target=out, **matrices)
+        out.flags = tape.SUMMARISE | listable
+        return out
 
     def _multiply(self, x: Band, weights: Packed, out: Band | None, mode: int) -> Band:
         outputs, inputs = map(int, weights["shape"])
@@ -115,6 +130,13 @@ class Recorder:
         biased = {"weights": bias["values"], "reach": bias["values"].shape[1] // 2 - LANES} if bias else {}
         self._attend(qkv, heads, layer, STORE | MIX | CAUSAL * causal, target=out, **biased)
         return out
+
+    def recur(self, forget: Band, inputs: Band, layer: int, add_to: Band) -> Band:
+        _same_width(forget.width, add_to.width)
+        _same_width(inputs.width, add_to.width)
+        self._add(tape.RECUR, source=forget, other=inputs, target=add_to, layer=layer)
+        add_to.quantised = None
+        return add_to
 
     def remember(self, kv: Band, heads: Heads, layer: int) -> None:
         self._attend(kv, heads, layer, STORE)

@@ -7,20 +7,27 @@ the leader too, so helpers can come and go at any moment and nobody waits for an
 import numpy as np
 
 from kokanee.backends.cpu import atomics
-from kokanee.backends.cpu.attention import attend
+from kokanee.backends.cpu.attention import attend, recur
 from kokanee.backends.cpu.linear import linear
-from kokanee.backends.cpu.rowwise import activate, embed, norm, quantise
+from kokanee.backends.cpu.mixing import mix
+from kokanee.backends.cpu.rowwise import activate, embed, features, norm, quantise
 from kokanee.backends.cpu.select import select
+from kokanee.backends.cpu.shortlist import all_listed, listed_logits
 from kokanee.backends.cpu.tape import (
     ACTIVATE,
     ATTEND,
     EMBED,
+    FEATURES,
     I64,
     LINEAR,
+    LISTABLE,
+    LISTED,
+    MIX_IN,
     NORM,
     OPERATION,
     PASS,
     QUANTISE,
+    RECUR,
     share,
 )
 from kokanee.compiled import Record, entry, kernel, pointer
@@ -39,21 +46,30 @@ def _perform(run: Record, index: int, part: int, parts: int, weights: np.ndarray
     op = pointer(run.tape, OPERATION)[index]
     scratch = run.scratch + 4 * part * run.scratch_floats
     if op.kind == LINEAR:
-        linear(run, op, part, parts, weights.dtype, weights.itemsize)
+        if not (op.mode & LISTABLE and all_listed(run)):
+            linear(run, op, part, parts, weights.dtype, weights.itemsize)
     elif op.kind == ATTEND:
         attend(run, op, part, parts, scratch, stored.dtype, stored.itemsize)
+    elif op.kind == LISTED:
+        listed_logits(run, op, part, parts, scratch, weights.dtype, weights.itemsize)
     else:
-        for row in share(run.rows, part, parts):
+        for item in share(run.requests if op.kind in (RECUR, MIX_IN) else run.rows, part, parts):
             if op.kind == QUANTISE:
-                quantise(run, op, row, scratch)
+                quantise(run, op, item, scratch)
             elif op.kind == NORM:
-                norm(run, op, row)
+                norm(run, op, item)
             elif op.kind == ACTIVATE:
-                activate(run, op, row)
+                activate(run, op, item)
             elif op.kind == EMBED:
-                embed(run, op, row, stored.dtype)
+                embed(run, op, item, stored.dtype)
+            elif op.kind == FEATURES:
+                features(run, op, item)
+            elif op.kind == RECUR:
+                recur(run, op, item, stored.dtype, stored.itemsize)
+            elif op.kind == MIX_IN:
+                mix(run, op, item)
             else:
-                select(run, op, row, scratch)
+                select(run, op, item, scratch)
 
 
 @kernel

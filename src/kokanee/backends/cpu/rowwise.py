@@ -6,7 +6,7 @@ import numpy as np
 
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
-from kokanee.backends.cpu.tape import ALIGN, F32, GELU, GELU_TANH, I32, RELU, U8, round_up, row_address, row_of
+from kokanee.backends.cpu.tape import ADD, ALIGN, F32, GELU, GELU_TANH, I32, RELU, U8, round_up, row_address, row_of
 from kokanee.backends.cpu.vectors import (
     Vector,
     absolute,
@@ -31,13 +31,24 @@ OFFSET = ISA.activation_offset
 def embed(run: Record, op: Record, row: int, stored: np.dtype) -> None:
     width = round_up(op.target.width, ALIGN)
     out, table, places = row_of(run, op.target, row), pointer(op.weights, stored), pointer(op.extra, stored)
-    token = pointer(run.tokens.address, I32)[row]
+    factors = pointer(run.factors.address + row * run.factors.stride, I32)
+    token = factors[op.layer - 1] if op.layer else pointer(run.tokens.address, I32)[row]
     position = min(pointer(run.positions.address, I32)[row], op.size - 1)
     for i in range(0, width, LANES):
         value = load(table, token * width + i) * op.scale
         if op.extra:
             value = value + load(places, position * width + i)
-        store(out, i, value)
+        store(out, i, value + load(out, i) if op.mode & ADD else value)
+
+
+@kernel
+def features(run: Record, op: Record, row: int) -> None:
+    given, out = pointer(run.features.address + row * run.features.stride, F32), row_of(run, op.target, row)
+    whole = op.target.width // LANES * LANES
+    for i in range(0, whole, LANES):
+        store(out, i, load(given, i))
+    for i in range(whole, round_up(op.target.width, ALIGN)):
+        out[i] = given[i] if i < op.target.width else 0
 
 
 @kernel

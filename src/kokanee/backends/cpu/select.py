@@ -12,25 +12,42 @@ from kokanee.backends.cpu.logits import (
     best_tokens,
     blocks_of,
     log_sum,
-    row_floats,
     summarise,
     summarise_all,
     sums_of,
     tops_of,
 )
-from kokanee.backends.cpu.tape import F32, I32, U8, round_up, row_of
+from kokanee.backends.cpu.shortlist import shortlist_of
+from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
-from kokanee.compiled import Pointer, Record, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
 
 
 def scratch_floats(vocabulary: int) -> int:
-    return 2 * row_floats(vocabulary)
+    return 2 * padded(vocabulary + 1) + 1  # a heap, and an empty shortlist
+
+
+@kernel
+def _place(listed: Pointer, token: int) -> int:
+    """Where a token's logit is: at its id or, with a shortlist, at its place in that; -1 if it is not listed."""
+    low, high = 0, np.int64(listed[0])
+    if not high:
+        return np.int64(token)
+    while low < high:
+        middle = (low + high) // 2
+        low, high = (middle + 1, high) if listed[1 + middle] < token else (low, middle)
+    return low if low < listed[0] and listed[1 + low] == token else -1
+
+
+@kernel
+def _token(listed: Pointer, place: int) -> int:
+    return np.int64(listed[1 + place] if listed[0] else place)
 
 
 @kernel
 def _value(logits: Pointer, size: int, token: int) -> float:
     """A block whose summary says that it is impossible may still hold its old logits."""
-    return logits[token] if tops_of(logits, size)[token // BLOCK] > -np.inf else np.float32(-np.inf)
+    return logits[token] if token >= 0 and tops_of(logits, size)[token // BLOCK] > -np.inf else np.float32(-np.inf)
 
 
 @kernel
@@ -41,56 +58,68 @@ def _change(logits: Pointer, size: int, token: int, value: float) -> None:
 
 
 @kernel
-def _penalise_repeats(query: Record, ids: Pointer, logits: Pointer, size: int, origin: float) -> None:
+def _penalise_repeats(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, size: int, origin: float) -> None:
     for place in range(query.repeat, query.repeat + query.repeats):
-        value = logits[ids[place]] - origin
+        token = _place(listed, ids[place])
+        value = _value(logits, size, token) - origin
         value = value * query.repetition_penalty if value < 0 else value / query.repetition_penalty
-        _change(logits, size, np.int64(ids[place]), origin + value)
+        _change(logits, size, token, origin + value)
 
 
 @kernel
-def _keep_only(query: Record, ids: Pointer, logits: Pointer, size: int, saved: Pointer) -> None:
+def _keep_only(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, size: int, saved: Pointer) -> None:
     """The ids are sorted."""
-    for place in range(query.allows):
-        saved[place] = logits[ids[query.allow + place]]
+    kept, count = pointer(address_of(saved, 0), CHOICE), 0
+    for place in range(query.allow, query.allow + query.allows):
+        kept[count].token = _place(listed, ids[place])
+        kept[count].value = _value(logits, size, np.int64(kept[count].token))
+        count += kept[count].token >= 0
     for block in range(blocks_of(size)):
         tops_of(logits, size)[block] = -np.inf
     place = 0
-    while place < query.allows:
-        block = ids[query.allow + place] // BLOCK
+    while place < count:
+        block = kept[place].token // BLOCK
         for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
             store(logits, i, -np.inf)
-        while place < query.allows and ids[query.allow + place] // BLOCK == block:
-            logits[ids[query.allow + place]] = saved[place]
+        while place < count and kept[place].token // BLOCK == block:
+            logits[kept[place].token] = kept[place].value
             place += 1
         summarise(logits, size, block)
 
 
 @kernel
 def _edit(
-    query: Record, ids: Pointer, classes: Pointer, logits: Pointer, size: int, summarised: bool, spare: Pointer
+    query: Record,
+    ids: Pointer,
+    listed: Pointer,
+    classes: Pointer,
+    logits: Pointer,
+    size: int,
+    flags: int,
+    spare: Pointer,
 ) -> None:
     """All of a query's edits but its bans. Sets its normaliser."""
     if query.temperature != 1:
         coolness = splat(1 / query.temperature)
         for i in range(0, round_up(size, BLOCK), LANES):
             store(logits, i, load(logits, i) * coolness)
-    if query.temperature != 1 or not summarised:
+    if query.temperature != 1 or not flags & SUMMARISE:
         summarise_all(logits, size)
     if query.penalise_logits:
-        _penalise_repeats(query, ids, logits, size, np.float32(0))
-    query.normaliser = log_sum(logits, size)
+        _penalise_repeats(query, ids, listed, logits, size, np.float32(0))
+    query.normaliser = 0 if flags & NORMALISED else log_sum(logits, size)
     if not query.penalise_logits:
-        _penalise_repeats(query, ids, logits, size, query.normaliser)
+        _penalise_repeats(query, ids, listed, logits, size, query.normaliser)
     if query.penalty:
-        _change(logits, size, np.int64(query.penalised), logits[query.penalised] - query.penalty)
+        token = _place(listed, query.penalised)
+        _change(logits, size, token, _value(logits, size, token) - query.penalty)
     if query.ban_classes:
         banned = query.ban_classes
         for token in range(size):
-            logits[token] = np.float32(-np.inf) if classes[token] & banned else logits[token]
+            logits[token] = np.float32(-np.inf) if classes[_token(listed, token)] & banned else logits[token]
         summarise_all(logits, size)
     if query.allows >= 0:
-        _keep_only(query, ids, logits, size, spare)
+        _keep_only(query, ids, listed, logits, size, spare)
 
 
 @kernel
@@ -141,12 +170,12 @@ def _draw(query: Record, logits: Pointer, size: int, heap: Pointer) -> int:
 
 
 @kernel
-def _best_of_classes(logits: Pointer, size: int, classes: Pointer, wanted: int) -> int:
+def _best_of_classes(logits: Pointer, size: int, listed: Pointer, classes: Pointer, wanted: int) -> int:
     best, chosen = np.float32(-np.inf), -1
     for block in range(blocks_of(size)):
         if tops_of(logits, size)[block] > best:
             for token in range(block * BLOCK, min(size, (block + 1) * BLOCK)):
-                if classes[token] & wanted and logits[token] > best:
+                if classes[_token(listed, token)] & wanted and logits[token] > best:
                     best, chosen = logits[token], token
     return chosen
 
@@ -157,11 +186,15 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     if not query.pending:
         return
     ids, classes = pointer(run.ids.address, I32), pointer(run.classes.address, U8)
-    size, logits, heap = op.source.width, row_of(run, op.source, row), pointer(scratch, CHOICE)
+    listed = pointer(scratch + 8 * round_up(op.source.width + 1, BLOCK), I32)
+    listed[0] = 0
+    if op.mode & LISTABLE:
+        listed = shortlist_of(run, query.slot)
+    size, logits, heap = np.int64(listed[0] or op.source.width), row_of(run, op.source, row), pointer(scratch, CHOICE)
     if not query.repeated:
-        _edit(query, ids, classes, logits, size, op.mode != 0, pointer(scratch, F32))
+        _edit(query, ids, listed, classes, logits, size, op.mode, pointer(scratch, F32))
     for place in range(query.ban, query.ban + query.bans):
-        _change(logits, size, np.int64(ids[place]), np.float32(-np.inf))
+        _change(logits, size, _place(listed, ids[place]), np.float32(-np.inf))
     if query.renormalise:
         query.normaliser = log_sum(logits, size)
 
@@ -175,12 +208,13 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
             tokens[place] = heap[place].token
     query.ranked = found
     for place in range(query.want, query.want + query.wants):
-        tokens[found] = ids[place]
-        found += _value(logits, size, np.int64(ids[place])) > -np.inf
+        tokens[found] = _place(listed, ids[place])
+        found += _value(logits, size, np.int64(tokens[found])) > -np.inf
     if query.want_classes:
-        tokens[found] = _best_of_classes(logits, size, classes, query.want_classes)
+        tokens[found] = _best_of_classes(logits, size, listed, classes, query.want_classes)
         found += tokens[found] >= 0
     scores = pointer(run.best_scores.address + row * run.best_scores.stride, F32)
     for place in range(found):
         scores[place] = logits[tokens[place]] - query.normaliser
+        tokens[place] = _token(listed, np.int64(tokens[place]))
     query.found, query.pending, query.repeated = found, False, True

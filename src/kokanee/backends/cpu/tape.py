@@ -4,10 +4,10 @@ from typing import get_args
 
 import numpy as np
 
-from kokanee.backends.base import Activation
+from kokanee.backends.base import Activation, Layout
 from kokanee.compiled import Pointer, Record, kernel, pointer, record
 
-EMBED, NORM, ACTIVATE, QUANTISE, LINEAR, ATTEND, SELECT = range(7)
+EMBED, NORM, ACTIVATE, QUANTISE, LINEAR, ATTEND, SELECT, FEATURES, RECUR, LISTED, MIX_IN = range(11)
 ACTIVATIONS = get_args(Activation)
 RELU, GELU, GELU_TANH, SWISH = range(len(ACTIVATIONS))
 
@@ -28,14 +28,12 @@ OPERATION = record(
     heads="i8", layer="i8", reach="i8",
 )  # fmt: skip
 
-ADD, SUMMARISE = 1, 2  # what a LINEAR operation also does
+ADD, SUMMARISE, LISTABLE, NORMALISED = 1, 2, 4, 8  # what LINEAR or EMBED also does; what SELECT's rows are
+FIRST, LAST, AVERAGE = 1, 2, 4  # MIX_IN: the member's place, and whether probabilities are summed; also NORMALISED
 STORE, MIX, CAUSAL, WATCH = 1, 2, 4, 8  # what an ATTEND operation does
 
 ARRAY = record(address="i8", stride="i8")
-LAYOUT_ARRAYS = (
-    "spans", "tokens", "positions", "cells", "masks", "cell_positions",
-    "own_pages", "own_lengths", "source_pages", "source_lengths", "watched", "attention",
-)  # fmt: skip
+LAYOUT_ARRAYS = Layout._fields
 QUERY_ARRAYS = ("queries", "ids", "classes", "best_tokens", "best_scores")
 
 PASS = record(

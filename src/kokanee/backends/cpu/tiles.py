@@ -173,3 +173,39 @@ def _emit_value_tile(
 _value_tile = compiled_as(types.void, INT, None, INT, None, INT, INT, None, INT)
 wide_value_tile = _value_tile(partial(_emit_value_tile, ISA.tile_vectors))
 narrow_value_tile = _value_tile(partial(_emit_value_tile, 1))
+
+
+DOT_ROWS, DOT_TOKENS = 4, ISA.tile_vectors
+
+
+@compiled_as(types.void, INT, None, INT, None, None, INT, None)
+def dot_tile(
+    builder: Builder, rows: Value, x: Value, stride: Value, table: Value, tokens: Value, depth: Value, out: Value
+) -> None:
+    """out[rows, DOT_TOKENS] = x[rows, depth] @ table[tokens].T: float32, or the bits of int32."""
+    quantised = table.type.pointee == I8
+    kind = emit.vector(I8, 4 * LANES) if quantised else FLOATS
+
+    def row_for(index: int) -> Value:
+        return at(builder, table, builder.mul(builder.sext(builder.load(at(builder, tokens, index)), I64), depth))
+
+    def body(height: int) -> None:
+        inputs, listed = _rows(builder, x, stride, height), [row_for(index) for index in range(DOT_TOKENS)]
+        ahead = [row_for(index + 12) for index in range(DOT_TOKENS)]
+        sums = _Sums(builder, height, DOT_TOKENS, lambda *_: constant(0, INTS) if quantised else constant(0.0))
+        with _steps(builder, depth, kind.count) as k:
+            for later in ahead:
+                emit.prefetch(builder, at(builder, later, k))
+            for row, index in sums.places:
+                left, right = (
+                    emit.load_as(builder, at(builder, start, k), kind) for start in (inputs[row], listed[index])
+                )
+                total = sums[row, index]
+                sums[row, index] = (
+                    ISA.dot16(builder, total, left, right) if quantised else emit.fma(builder, left, right, total)
+                )
+        for row, index in sums.places:
+            total = emit.fold(builder, sums[row, index], Builder.add if quantised else Builder.fadd)
+            emit.store_as(builder, at(builder, out, row * DOT_TOKENS + index), total)
+
+    _for_each_height(builder, rows, DOT_ROWS, body)

@@ -132,20 +132,14 @@ def hadamard(builder: Builder, value: Value) -> Value:
     return value
 
 
-def _fold(builder: Builder, value: Value, combine: Callable[..., Value]) -> Value:
-    while value.type.count > 1:
-        value = combine(builder, *emit.pieces(builder, value, 2))
-    return builder.extract_element(value, I32(0))
-
-
 @compiled_as(FLOAT, VECTOR)
 def lane_sum(builder: Builder, value: Value) -> Value:
-    return _fold(builder, value, Builder.fadd)
+    return emit.fold(builder, value, Builder.fadd)
 
 
 @compiled_as(FLOAT, VECTOR)
 def lane_max(builder: Builder, value: Value) -> Value:
-    return _fold(builder, value, emit.larger)
+    return emit.fold(builder, value, emit.larger)
 
 
 # e**r for |r| <= ln(2) / 2, highest power first; relative error under 2e-7.
@@ -164,3 +158,17 @@ def exp(builder: Builder, x: Value) -> Value:
     exponent = builder.shl(builder.bitcast(shifted, INTS), constant(23, INTS))
     scaled = builder.bitcast(builder.add(builder.bitcast(result, INTS), exponent), FLOATS)
     return builder.select(builder.fcmp_ordered("<", x, constant(-64.0)), constant(0.0), scaled)
+
+
+@compiled_as(VECTOR, VECTOR)
+def log(builder: Builder, x: Value) -> Value:
+    """The natural log of positive, normal numbers."""
+    # x = 2**n * m with m within a factor of sqrt(2) of 1; log m = 2 atanh((m - 1) / (m + 1)).
+    bits = builder.bitcast(x, INTS)
+    power = builder.ashr(builder.sub(bits, constant(0x3F3504F3, INTS)), constant(23, INTS))
+    m = builder.bitcast(builder.sub(bits, builder.shl(power, constant(23, INTS))), FLOATS)
+    ratio = builder.fdiv(builder.fsub(m, constant(1.0)), builder.fadd(m, constant(1.0)))
+    series = constant(2 / 7)
+    for coefficient in 2 / 5, 2 / 3, 2.0:
+        series = emit.fma(builder, series, builder.fmul(ratio, ratio), constant(coefficient))
+    return emit.fma(builder, builder.sitofp(power, FLOATS), constant(math.log(2)), builder.fmul(series, ratio))

@@ -1,7 +1,7 @@
 """BART, and the shape that Marian and its other relatives share with it."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -79,4 +79,4 @@ def load(folder: Folder) -> Checkpoint:
             codec = TokenizersCodec.byte_level(path, path.with_name("merges.txt"))
     plain = Route(before=(folder.token("bos_token_id", 0),), after=(folder.token("eos_token_id"),))
     shape = describe(folder, Variant(norm_first=False, embedding_norm=True))
-    return folder.checkpoint(*shape, (codec, codec), plain, None, start_token=2)
+    return replace(folder.checkpoint(*shape, (codec, codec), plain, None, start_token=2), target_before=plain.before)

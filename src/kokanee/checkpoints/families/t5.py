@@ -31,6 +31,7 @@ def load(folder: Folder) -> Checkpoint:
         centred_norm=False,
         norm_epsilon=config.get("layer_norm_epsilon", 1e-6),
         final_norm=True,
+        distance_bias=True,
     )
     decoder = replace(encoder, layers=config.get("num_decoder_layers") or encoder.layers)
     description = Description(encoder, decoder, config["vocab_size"], config["vocab_size"], True, late_heads(decoder))

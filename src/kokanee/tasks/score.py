@@ -1,0 +1,109 @@
+"""Teacher-forced scores: how likely the model finds given outputs."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from kokanee.engine.job import PassJob
+from kokanee.errors import InputError
+from kokanee.models import transformer
+from kokanee.models.passes import scores_of
+from kokanee.models.scorer import Scorer
+from kokanee.options import Options, Request
+from kokanee.results import Hypothesis, Result
+from kokanee.tasks.driver import Steps
+from kokanee.tasks.planning import Planner
+from kokanee.tasks.sources import Source
+from kokanee.tasks.writing import alignment_of
+
+Target = str | Sequence[int] | Request
+MOST_ROWS = 2048  # of one source's targets in a pass; a longer list encodes the source again
+CHECK_TOLERANCE = {
+    "float32": 1e-3,
+    "int8": 0.25,
+}  # per token, on average: rounding makes int8 sensitive to the order of sums
+
+
+class Forced(NamedTuple):
+    source: transformer.Source
+    inputs: list[transformer.Source]  # the start token, then all but the last token of each target
+    targets: list[list[int]]
+    watch: bool
+
+
+def force(scorer: Scorer, items: list[Forced]) -> list[list[tuple[np.ndarray, np.ndarray]]]:
+    """For each item and target: its tokens' log-probabilities, and their attention."""
+    wanted, done, scores = np.concatenate([target for item in items for target in item.targets]), 0, []
+    for logits, rows in scorer.force([i.source for i in items], [i.inputs for i in items], any(i.watch for i in items)):
+        scores.append(scores_of(scorer.passes.lane, logits, wanted[done : done + rows]))
+        done += rows
+    cuts = np.cumsum([len(target) for item in items for target in item.targets])[:-1]
+    attention = scorer.attention[:done] if any(item.watch for item in items) else np.zeros((done, 0))
+    parts = zip(np.split(np.concatenate(scores), cuts), np.split(attention, cuts), strict=True)
+    return [[next(parts) for _ in item.targets] for item in items]
+
+
+def score(
+    planner: Planner, precision: str, request: Request, targets: Sequence[Target], options: Options
+) -> Steps[Result]:
+    """One hypothesis per target, in their order, each with its total. The source is encoded once."""
+    checkpoint = planner.checkpoint
+    source = planner.source(request, planner.route(options), options)
+    if options.max_source_length and len(source.content) > options.max_source_length:
+        return planner.skipped(source, options)
+    outputs = [planner.target(target, source.route) for target in targets]
+    lead = planner.decoder_lead(source, options)
+    longest = max(len(lead) + len(output.tokens) - 1 for output in outputs)
+    if longest > planner.longest_output:
+        raise InputError(f"the target has {longest} tokens and the model takes {planner.longest_output}")
+
+    jobs, per_pass = [], max(1, MOST_ROWS // longest)
+    for first in range(0, len(outputs), per_pass):
+        group = outputs[first : first + per_pass]
+        wanted = [[*lead[1:], *output.tokens] for output in group]
+        # A factor is fed one step after its word.
+        inputs = [
+            transformer.Source(
+                [*lead, *o.tokens[:-1]], [[lead[0], lead[0], *f[:-1]][: len(o.tokens)] for f in o.factors]
+            )
+            for o in group
+        ]
+        rows = sum(map(len, wanted)) + len(source.tokens)
+        jobs.append(PassJob(force, Forced(source.sequence, inputs, wanted, bool(options.alignment)), rows))
+    yield jobs
+
+    hypotheses, context = [], len(lead) - 1
+    for target, output, (scores, attention) in zip(
+        targets, outputs, (p for job in jobs for p in job.result()), strict=True
+    ):
+        text = target.text if isinstance(target, Request) else target
+        text = text if isinstance(text, str) else checkpoint.target.decode(output.tokens)
+        alignment = alignment_of(attention[context:, : len(source.tokens)], source, options)
+        values = scores[context:].tolist()
+        hypotheses.append(Hypothesis(text, list(output.tokens), sum(values), values, alignment))
+    if options.check:
+        yield from _check(planner, source, options, hypotheses, CHECK_TOLERANCE[precision])
+    return Result(hypotheses[0].text, hypotheses[0].score, hypotheses, source.warnings, request.id, None, source.tokens)
+
+
+def _check(
+    planner: Planner, source: Source, options: Options, hypotheses: list[Hypothesis], tolerance: float
+) -> Steps[None]:
+    """Decode along each target, step by step, and compare."""
+    jobs = []
+    for hypothesis in hypotheses:
+        job = planner.job(
+            source, replace(options, max_length=len(hypothesis.tokens), max_length_ratio=0, limit_given=True)
+        )
+        job.plan = replace(job.plan, prefix=hypothesis.tokens, first_token=-1, last_token=-1, avoid=())
+        jobs.append(job)
+    yield jobs
+    for hypothesis, job in zip(hypotheses, jobs, strict=True):
+        stepwise = job.result().hypotheses[0].token_scores
+        gap = np.abs(np.subtract(stepwise, hypothesis.token_scores[: len(stepwise)])).mean()
+        if not gap <= tolerance:
+            raise InputError(
+                f"check failed: one pass scores {hypothesis.score:.4f}, and step by step {sum(stepwise):.4f}"
+            )
