@@ -26,6 +26,7 @@ class Checkpoint:
     files: Sequence[Path] = ()  # all that the weights depend on; without any, nothing is cached
     generation: Mapping[str, Any] = field(default_factory=dict)  # its own settings, under our option names
     banned: Sequence[Sequence[int]] = ()  # runs of tokens that it must never write
+    variant: str = ""  # whatever else the weights depend on
     target_before: Sequence[int] = ()  # tokens that start every target
     ends_targets: bool = True  # whether the text to score gets the end token
     source_factors: Sequence[Codec] = ()

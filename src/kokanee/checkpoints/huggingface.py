@@ -1,7 +1,7 @@
 """A folder that transformers saved: its settings, and what all its families share."""
 
 import json
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ from kokanee.errors import ModelError
 from kokanee.models.description import Description
 from kokanee.text.codec import Codec
 from kokanee.text.languages import Languages, Route
+from kokanee.text.subwords import SentencePieceCodec, TokenizersCodec
 
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu", "gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh",
@@ -58,6 +59,27 @@ class Folder:
     def json(self, name: str) -> dict[str, Any]:
         with self.file(name) as path:
             return dict(json.loads(path.read_bytes()))
+
+    def subwords(
+        self,
+        model: str,
+        arrange: Callable[[list[str]], list[str]] = list,
+        special: Sequence[str] = (),
+        split_at_whitespace: bool = False,
+    ) -> Codec:
+        """tokenizer.json or, without that, a SentencePiece model whose pieces are arranged and followed by `special`."""
+        if self.has("tokenizer.json") or not self.has(model):
+            with self.file("tokenizer.json") as path:
+                return TokenizersCodec.from_file(path, split_at_whitespace)
+        with self.file(model) as path:
+            return SentencePieceCodec(path, arrange, special)
+
+    def byte_level(self) -> Codec:
+        if self.has("tokenizer.json") or not self.has("merges.txt"):
+            with self.file("tokenizer.json") as path:
+                return TokenizersCodec.from_file(path)
+        with self.file("vocab.json") as path:
+            return TokenizersCodec.byte_level(path, path.with_name("merges.txt"))
 
     def token(self, name: str, default: int | None = None) -> int:
         """An id such as `eos_token_id`."""

@@ -49,6 +49,11 @@ def read_checkpoint(
     if isinstance(name, Checkpoint):
         return name
     path = locate(os.fspath(name))
+    if path.is_dir() and not (path / "config.json").exists() and (saved := sorted(path.glob("*.pt"))):
+        usual = [file for file in saved if file.name in ("checkpoint_best.pt", "model.pt") or len(saved) == 1]
+        if not usual:
+            raise ModelError(f"name one of the checkpoints in {path}: {', '.join(file.name for file in saved)}")
+        path = usual[0]
     folder = path.parent if path.is_file() else path
     if (folder / "vocab.src.0.json").exists():
         toolkit = "Sockeye"

@@ -55,16 +55,16 @@ class _Storage:
 class PickledTensor:
     _storage: _Storage
     _offset: int
-    _shape: tuple[int, ...]
+    shape: tuple[int, ...]
     _strides: tuple[int, ...]
 
     def numpy(self) -> np.ndarray:
         data, size = self._storage.data, self._storage.dtype.itemsize
-        if data is None or np.prod(self._shape, dtype=float) > len(data):
+        if data is None or np.prod(self.shape, dtype=float) > len(data):
             raise ValueError("a tensor is larger than its data")
         # NumPy checks that the view stays inside the buffer.
         strides = [stride * size for stride in self._strides]
-        return np.ndarray(self._shape, data.dtype, data.view(np.uint8), self._offset * size, strides)
+        return np.ndarray(self.shape, data.dtype, data.view(np.uint8), self._offset * size, strides)
 
 
 class _Unpickler(pickle.Unpickler):

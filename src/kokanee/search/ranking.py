@@ -9,7 +9,7 @@ import numpy as np
 from kokanee.backends.base import Queries
 from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
 from kokanee.search.rules import follow, free_token
-from kokanee.search.state import I32, NODE, NONE
+from kokanee.search.state import I32, NODE, NONE, SOCKEYE
 from kokanee.search.terms import attended_terms, begins_only, open_terms
 
 ATTENDED = 0.2  # share of a row's attention on a source term that lets its translation be forced there
@@ -61,7 +61,7 @@ def _stripe(request: Record, ranked: Pointer, count: int) -> None:
             if better.bank == node.bank:
                 rank += 1
                 if not better.brink:
-                    best = max(best, better.total)
+                    best = max(best, better.total) if request.stop < SOCKEYE else best  # Sockeye prunes by the finished
                     same_state = (better.done, better.allowed_state) == (node.done, node.allowed_state)
                     twin |= same_state and (better.suffix ^ node.suffix) & request.suffix_mask == 0
         node.pruned = node.total < best - request.prune or (twin and request.suffix_mask != 0)

@@ -83,7 +83,9 @@ def _finish(request: Record, candidate: Record) -> None:
     else:
         trail[before].next = index
     request.nodes, request.finished = index + 1, min(request.finished + 1, request.beam)
-    request.best_finished_total = max(request.best_finished_total, node.total)
+    request.best_finished_total = max(
+        request.best_finished_total, node.final if request.stop >= SOCKEYE else node.total
+    )
 
 
 @kernel
@@ -111,7 +113,7 @@ def _share_slots(request: Record, ranked: Pointer, count: int) -> int:
 @kernel
 def _fill_beam(request: Record, ranked: Pointer, count: int) -> None:
     """Finish the candidates that end within the first beam of places, and keep the best others alive."""
-    trail, beam, varies = pointer(request.trail, NODE), request.beam, request.prune < np.inf
+    trail, beam, varies = pointer(request.trail, NODE), request.beam, request.prune < np.inf and request.stop < SOCKEYE
     live = brinks = finishing = 0
     first = request.nodes
     for place in range(count):

@@ -27,7 +27,7 @@ def generate(planner: Planner, source: Source, options: Options) -> Steps[Result
     if 0 < options.max_source_length < len(source.content):
         return planner.skipped(source, options)
     if options.brevity_penalty and not options.brevity_ratio:
-        options = replace(options, brevity_ratio=(yield from _length_ratio(planner, source)))
+        options = replace(options, brevity_ratio=(yield from length_ratio(planner, source)))
     fallback = None
     retries = bool(options.require) and options.match == "words" and not options.samples and not options.search
     for attempt, terms in _attempts(planner, source, options, retries):
@@ -56,7 +56,7 @@ def _predict_ratios(scorer: Scorer, items: list[tuple[Source, int]]) -> list[flo
     return list(map(float, np.logaddexp(0, x[:, 0])))
 
 
-def _length_ratio(planner: Planner, source: Source) -> Steps[float]:
+def length_ratio(planner: Planner, source: Source) -> Steps[float]:
     """The model's prediction, or else the mean of its training data, or else 1."""
     checkpoint = planner.checkpoint
     if not checkpoint.length_ratio_layers:

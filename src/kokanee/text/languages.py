@@ -1,5 +1,6 @@
 """From the language codes and names that people type to what each model wants to be told."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -10,13 +11,15 @@ from kokanee.errors import OptionError
 @lru_cache(maxsize=1024)
 def standard_code(language: str) -> str | None:
     """The shortest standard code for a code, a locale or a name in any language. A script that was given is kept."""
-    text = language.strip()
+    text = language.strip().strip("_<>")
+    if re.fullmatch("[a-z]{2}_[A-Z]{2}", text) and text[:2] != "zh":  # a locale, or one of mBART's tags
+        text = text[:2]
     if len(text) == 2 and text.isascii() and text.isalpha():
         return text.lower()  # the common case, without the tables' start-up time
     import langcodes
 
     try:
-        found = langcodes.Language.get(text.strip("_<>").removesuffix("_XX"))
+        found = langcodes.Language.get(text)
         if not found.is_valid() or found.language is None:
             raise ValueError
     except ValueError:
@@ -122,3 +125,9 @@ def by_code(tags: list[str]) -> dict[str, str]:
         code = standard_code(tag) or tag
         found[tag if code in found else code] = tag
     return found
+
+
+def one_pair(source: str | None, target: str | None, route: Route) -> Languages:
+    """Of a model that was trained in one direction. Names such as "src" say nothing, so any language is taken."""
+    sources, targets = (by_code([name]) if name and is_single_language(name) else None for name in (source, target))
+    return Languages(sources, targets, lambda *_: route)

@@ -1,7 +1,7 @@
 """Codecs over the tokenizers and sentencepiece libraries."""
 
 import re
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from pathlib import Path
 
@@ -73,14 +73,20 @@ class TokenizersCodec(Codec):
 
 
 class SentencePieceCodec(Codec):
-    """A SentencePiece model, with ids from a separate vocabulary if the checkpoint has one."""
+    """A SentencePiece model, with ids from a separate vocabulary, or from a function that rearranges its pieces."""
 
-    def __init__(self, path: Path, vocabulary: Mapping[str, int] | None = None, special: Iterable[str] = ()) -> None:
+    def __init__(
+        self,
+        path: Path,
+        vocabulary: Mapping[str, int] | Callable[[list[str]], list[str]] = list,
+        special: Iterable[str] = (),
+    ) -> None:
         from sentencepiece import SentencePieceProcessor
 
         self._model = SentencePieceProcessor(model_proto=path.read_bytes())
-        if vocabulary is None:
-            vocabulary = {piece: id for id, piece in enumerate(self._model.id_to_piece(list(range(len(self._model)))))}
+        if callable(vocabulary):
+            pieces = vocabulary(self._model.id_to_piece(list(range(len(self._model)))))
+            vocabulary = {piece: id for id, piece in enumerate(pieces)}
         self._ids = dict(vocabulary)
         whole = ["<s>", "</s>", "<pad>", "<unk>", *special]
         for token in whole[4:]:

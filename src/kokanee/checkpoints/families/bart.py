@@ -13,7 +13,6 @@ from kokanee.checkpoints.layers import stack_weights
 from kokanee.checkpoints.tensors import Tensors
 from kokanee.models.description import Description, Stack, late_heads
 from kokanee.text.languages import Route
-from kokanee.text.subwords import TokenizersCodec
 
 
 @dataclass(frozen=True)
@@ -71,12 +70,7 @@ def _weights(description: Description, variant: Variant, width: int, tensors: Te
 
 
 def load(folder: Folder) -> Checkpoint:
-    if folder.has("tokenizer.json") or not folder.has("merges.txt"):
-        with folder.file("tokenizer.json") as path:
-            codec = TokenizersCodec.from_file(path)
-    else:
-        with folder.file("vocab.json") as path:
-            codec = TokenizersCodec.byte_level(path, path.with_name("merges.txt"))
+    codec = folder.byte_level()
     plain = Route(before=(folder.token("bos_token_id", 0),), after=(folder.token("eos_token_id"),))
     shape = describe(folder, Variant(norm_first=False, embedding_norm=True))
     return replace(folder.checkpoint(*shape, (codec, codec), plain, None, start_token=2), target_before=plain.before)

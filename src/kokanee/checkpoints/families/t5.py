@@ -16,7 +16,6 @@ from kokanee.errors import OptionError
 from kokanee.models.description import Description, Stack, late_heads
 from kokanee.text.codec import Codec
 from kokanee.text.languages import Languages, Route, english_name
-from kokanee.text.subwords import SentencePieceCodec, TokenizersCodec
 
 
 def load(folder: Folder) -> Checkpoint:
@@ -41,14 +40,8 @@ def load(folder: Folder) -> Checkpoint:
 
 
 def _codec(folder: Folder) -> Codec:
-    if folder.has("tokenizer.json") or not folder.has("spiece.model"):
-        with folder.file("tokenizer.json") as path:
-            return TokenizersCodec.from_file(
-                path, split_at_whitespace=True
-            )  # as transformers does, whatever the file says
     sentinels = [f"<extra_id_{n}>" for n in reversed(range(folder.tokenizer_config.get("extra_ids", 100)))]
-    with folder.file("spiece.model") as path:
-        return SentencePieceCodec(path, special=sentinels)
+    return folder.subwords("spiece.model", special=sentinels, split_at_whitespace=True)  # as transformers does
 
 
 def _languages(config: dict[str, Any], plain: Route) -> Languages:

@@ -1,0 +1,52 @@
+"""GPT-2, as a language model."""
+
+from dataclasses import replace
+from functools import partial
+
+from kokanee.backends.base import Heads, Linear, Table
+from kokanee.checkpoints.checkpoint import Checkpoint, NamedWeights
+from kokanee.checkpoints.huggingface import Folder, activation
+from kokanee.checkpoints.tensors import Tensors
+from kokanee.errors import ModelError
+from kokanee.models.description import Description, Stack
+from kokanee.text.languages import Route
+
+
+def load(folder: Folder) -> Checkpoint:
+    config = folder.config
+    for feature in "scale_attn_by_inverse_layer_idx", "add_cross_attention":
+        if config.get(feature):
+            raise ModelError(f"GPT-2 with {feature} is not supported")
+    size = config["n_embd"] // config["n_head"]
+    decoder = Stack(
+        layers=config["n_layer"],
+        heads=Heads(config["n_head"], size, size**-0.5 if config.get("scale_attn_weights", True) else 1.0),
+        activation=activation(config.get("activation_function", "gelu_new")),
+        norm_first=True,
+        norm_epsilon=config.get("layer_norm_epsilon", 1e-5),
+        final_norm=True,
+        positions=config["n_positions"],
+    )
+    description, codec = Description(None, decoder, config["vocab_size"], config["vocab_size"]), folder.byte_level()
+    start = folder.token("bos_token_id", folder.token("eos_token_id"))
+    checkpoint = folder.checkpoint(description, partial(_weights, decoder), (codec, codec), Route(), None, start)
+    return replace(checkpoint, ends_targets=False)
+
+
+def _weights(decoder: Stack, tensors: Tensors) -> NamedWeights:
+    root = "transformer." if "transformer.wte.weight" in tensors else ""
+    yield "decoder.embedding", Table(tensors[f"{root}wte.weight"])
+    yield "decoder.positions", Table(tensors[f"{root}wpe.weight"])
+    yield "decoder.final_norm", tensors.norm(f"{root}ln_f")
+    yield "output", Linear(tensors.first("lm_head.weight", f"{root}wte.weight"))
+    for layer in range(decoder.layers):
+        ours, theirs = f"decoder.{layer}", f"{root}h.{layer}"
+        yield f"{ours}.self.norm", tensors.norm(f"{theirs}.ln_1")
+        yield f"{ours}.feed.norm", tensors.norm(f"{theirs}.ln_2")
+        for name, part in (
+            ("self.qkv", "attn.c_attn"),
+            ("self.out", "attn.c_proj"),
+            ("feed.in", "mlp.c_fc"),
+            ("feed.out", "mlp.c_proj"),
+        ):
+            yield f"{ours}.{name}", Linear(tensors[f"{theirs}.{part}.weight"].T, tensors[f"{theirs}.{part}.bias"])

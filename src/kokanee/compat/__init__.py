@@ -1,0 +1,1 @@
+"""Other toolkits' commands, as thin mappings onto our options."""
