@@ -1,6 +1,7 @@
 """Each family against transformers, tokenizer included."""
 
 import json
+import re
 import shutil
 
 import numpy as np
@@ -29,7 +30,7 @@ def assert_same(model, folder, texts, theirs, ours, limit):
     ):
         assert result.source_tokens == source
         assert [found.tokens for found in result.hypotheses] == rows
-        assert result.text.split() == text.split()
+        assert result.text.split() == re.sub("__[a-z]+__", "", text).split()  # it shows M2M100's tags
         assert scores is None or [found.score for found in result.hypotheses] == pytest.approx(scores, abs=1e-3)
 
 
@@ -108,3 +109,55 @@ def test_marian_languages(saved):
         assert model.translate("Good morning") == model.translate("Good morning", source="English", target="deu")
         with pytest.raises(kokanee.OptionError, match="no source language 'de'"):
             model.translate("Guten Morgen", source="de", target="en")
+
+
+@pytest.mark.parametrize(
+    ("family", "source", "targets"),
+    [("m2m100", "ro", ["de", "zh"]), ("nllb", "ron_Latn", ["deu_Latn", "zho_Hans"]),
+     ("mbart", "ro_RO", ["de_DE", "zh_CN"]), ("mbart50", "ro_RO", ["de_DE", "zh_CN"])],
+)  # fmt: skip
+def test_a_target_language_per_request(saved, family, source, targets):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(saved(family), src_lang=source)
+    reference = transformers.AutoModelForSeq2SeqLM.from_pretrained(saved(family))
+    with kokanee.load(saved(family), precision="float32") as model:
+        requests = [kokanee.Request(SENTENCES[1], target=name) for name in ("German", "zh")]
+        results = model.generate(requests, source="Romanian", max_length=9, beam=1)
+        with pytest.raises(kokanee.OptionError, match="no target language 'Klingon'"):
+            model.translate("Good morning", source="en", target="Klingon")
+    inputs = tokenizer(SENTENCES[1], return_tensors="pt")
+    for result, target in zip(results, targets, strict=True):
+        tag = tokenizer.convert_tokens_to_ids(f"__{target}__" if family == "m2m100" else target)
+        forced = {"decoder_start_token_id" if family == "mbart" else "forced_bos_token_id": tag}
+        assert result.source_tokens == inputs.input_ids[0].tolist()
+        assert result.hypotheses[0].tokens == reference.generate(**inputs, max_new_tokens=9, **forced)[0, 1:].tolist()
+
+
+@pytest.mark.parametrize("family", ["pegasus", "mbart", "mbart50"])
+def test_sentencepiece_alone_gives_the_same_ids(saved, tmp_path, family):
+    folder = shutil.copytree(saved(family), tmp_path / family)
+    (folder / "tokenizer.json").unlink()
+    languages = {} if family == "pegasus" else {"source": "ro", "target": "de"}
+    with_json, without = (
+        kokanee.load(f).generate(SENTENCES, max_length=3, **languages) for f in (saved(family), folder)
+    )
+    assert [result.source_tokens for result in with_json] == [result.source_tokens for result in without]
+
+
+@pytest.mark.parametrize("beam", [1, 3])
+def test_gpt2_continues_and_scores_as_transformers_does(saved, beam):
+    import transformers
+
+    tokenizer = transformers.AutoTokenizer.from_pretrained(saved("gpt2"))
+    reference = transformers.AutoModelForCausalLM.from_pretrained(saved("gpt2"))
+    texts = ["A", *SENTENCES[-2:]]
+    with kokanee.load(saved("gpt2"), precision="float32") as model:
+        for text, result, scored in zip(
+            texts, model.generate(texts, beam=beam, max_length=20), model.score(texts), strict=True
+        ):
+            ids = tokenizer(text, return_tensors="pt").input_ids
+            expected = reference.generate(ids, num_beams=beam, max_new_tokens=20, pad_token_id=0)[0, ids.shape[1] :]
+            assert result.hypotheses[0].tokens == expected.tolist()
+            whole = tokenizer("<|endoftext|>" + text, return_tensors="pt").input_ids
+            assert scored.score / ids.shape[1] == pytest.approx(-reference(whole, labels=whole).loss.item(), abs=1e-4)

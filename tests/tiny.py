@@ -18,6 +18,7 @@ SENTENCES = [
 ]
 _GERMAN = ["Das Haus ist klein.", "Die graue Katze schläft auf dem Dach.", "Wo ist der Schlüssel für den Garten?"]
 
+_NLLB_TAGS = ["deu_Latn", "eng_Latn", "ron_Latn", "zho_Hant", "zho_Hans", "arb_Arab", "ary_Arab"]
 _LAYERS = {
     "d_model": 36, "encoder_layers": 2, "decoder_layers": 3, "encoder_attention_heads": 3,
     "decoder_attention_heads": 2, "encoder_ffn_dim": 70, "decoder_ffn_dim": 50, "max_position_embeddings": 160,
@@ -81,7 +82,67 @@ def _marian(hf, folder, tags=()):
     return model, tokenizer
 
 
+def _pegasus(hf, folder):
+    sentencepiece_model(folder / "spiece.model", pad_id=0, eos_id=1, unk_id=2, bos_id=-1)
+    tokenizer = hf.PegasusTokenizer.from_pretrained(folder)
+    config = hf.PegasusConfig(vocab_size=len(tokenizer), scale_embedding=True, activation_function="relu", **_LAYERS)
+    return hf.PegasusForConditionalGeneration(config), tokenizer
+
+
+def _multilingual(hf, folder, tokenizer_kind, kind):
+    pieces = sentencepiece_model(
+        folder / "sentencepiece.bpe.model", model_type="bpe" if tokenizer_kind == "Nllb" else "unigram"
+    )
+    tags = {"extra_special_tokens": _NLLB_TAGS} if tokenizer_kind == "Nllb" else {}
+    if tokenizer_kind == "M2M100":
+        tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(pieces[3:])]
+        (folder / "vocab.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
+    tokenizer = getattr(hf, f"{tokenizer_kind}Tokenizer").from_pretrained(folder, **tags)
+    size = len(pieces) + 210
+    config = getattr(hf, f"{kind}Config")(vocab_size=size, scale_embedding=True, decoder_start_token_id=2, **_LAYERS)
+    return getattr(hf, f"{kind}ForConditionalGeneration")(config), tokenizer
+
+
+def _fsmt(hf, folder):
+    from sacremoses import MosesTokenizer
+    from subword_nmt.learn_bpe import learn_bpe
+
+    words = [MosesTokenizer().tokenize(text, return_str=True) for text in (*SENTENCES, *_GERMAN)]
+    with (folder / "merges.txt").open("w") as codes:
+        learn_bpe(io.StringIO("\n".join(words)), codes, 60, min_frequency=1)
+    merges = (folder / "merges.txt").read_text().split("\n", 1)[1]
+    (folder / "merges.txt").write_text(merges.replace("\n", " 1\n"))
+    letters = sorted(set("".join(words)) - {" "})
+    pieces = [*letters, *(letter + "</w>" for letter in letters), *merges.replace(" ", "").split()]
+    for side, order in ("src", pieces), ("tgt", pieces[:3:-1]):
+        tokens = dict.fromkeys(["<s>", "<pad>", "</s>", "<unk>", *order])
+        (folder / f"vocab-{side}.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
+    tokenizer = hf.FSMTTokenizer(
+        ["en", "de"], *(str(folder / name) for name in ("vocab-src.json", "vocab-tgt.json", "merges.txt"))
+    )
+    sizes = {"src_vocab_size": tokenizer.src_vocab_size, "tgt_vocab_size": tokenizer.tgt_vocab_size}
+    model = hf.FSMTForConditionalGeneration(hf.FSMTConfig(langs=["en", "de"], **sizes, **_LAYERS))
+    model.generation_config.update(suppress_tokens=[1])  # transformers gives padding no position
+    return model, tokenizer
+
+
+def _gpt2(hf, folder):
+    byte_level_vocabulary(folder, ["<|endoftext|>"])
+    tokenizer = hf.GPT2Tokenizer.from_pretrained(folder)
+    config = hf.GPT2Config(
+        vocab_size=len(tokenizer), n_embd=36, n_head=3, n_layer=2, n_positions=160, bos_token_id=0, eos_token_id=0
+    )
+    return hf.GPT2LMHeadModel(config), tokenizer
+
+
 FAMILIES = {
+    "mt5": lambda hf, folder: _t5(hf, folder, "MT5", d_kv=8, num_decoder_layers=2),
+    "pegasus": _pegasus,
+    "m2m100": lambda hf, folder: _multilingual(hf, folder, "M2M100", "M2M100"),
+    "nllb": lambda hf, folder: _multilingual(hf, folder, "Nllb", "M2M100"),
+    "mbart": lambda hf, folder: _multilingual(hf, folder, "MBart", "MBart"),
+    "mbart50": lambda hf, folder: _multilingual(hf, folder, "MBart50", "MBart"),
+    "fsmt": _fsmt,
     "t5": lambda hf, folder: _t5(hf, folder, d_kv=10),
     "flan": lambda hf, folder: _t5(hf, folder, d_kv=80, feed_forward_proj="gated-gelu", num_decoder_layers=1),
     "bart": _bart,
@@ -95,7 +156,7 @@ def save(family, folder):
     import transformers
 
     torch.manual_seed(0)
-    model, tokenizer = FAMILIES[family](transformers, folder)
+    model, tokenizer = (FAMILIES | {"gpt2": _gpt2})[family](transformers, folder)
     with torch.no_grad():  # large enough that outputs depend on the input, and with no zero biases
         for name, weight in [*model.named_parameters(), *model.named_buffers()]:
             if weight.is_floating_point() and (weight.requires_grad or "bias" in name):

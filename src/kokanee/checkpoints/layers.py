@@ -25,7 +25,7 @@ def stack_weights(tensors: Tensors, side: str, stack: Stack) -> NamedWeights:
     for layer in range(stack.layers):
         ours, theirs = f"{side}.{layer}", f"{side}.layers.{layer}"
         attentions = {"self": ("self_attn", ["qkv"])}
-        if side == "decoder":
+        if f"{theirs}.encoder_attn.out_proj.weight" in tensors:
             attentions["source"] = "encoder_attn", ["q", "kv"]
         for block, (module, groups) in attentions.items():
             for group in groups:

@@ -14,7 +14,7 @@ from kokanee.options import DECLARED
     click.Option(["-i", "--input"], type=flags.FILE, default="-", help="Source text, one sentence per line."),
     click.Option(["--translations"], type=flags.FILE, help="Its translations; by default, the model's own."),
     click.Option(["-o", "--output"], type=flags.FILE, required=True, help="The shortlist to write, as .npz."),
-    click.Option(["--top-k"], type=click.IntRange(1, 10_000), default=50, help="Target tokens per source token."),
+    click.Option(["--top-k", "per_token"], type=click.IntRange(1, 10_000), default=50, help="Target tokens per source token."),
     click.Option(["--common"], type=click.IntRange(0), default=2000, help="Frequent tokens that are always listed."),
     *flags.declared_flags(DECLARED, ["source", "target", "beam"]),
 )
@@ -44,4 +44,4 @@ def shortlist(**given: Any) -> None:
         shared = sizes[0] == sizes[1] and all(
             checkpoint.source.token(n) == checkpoint.target.token(n) for n in range(sizes[0])
         )
-        build_shortlist(pairs(), sizes, given["top_k"], given["common"], copies=shared).save(output)
+        build_shortlist(pairs(), sizes, given["per_token"], given["common"], copies=shared).save(output)

@@ -164,6 +164,8 @@ def score(arguments: Sequence[str], files: Files) -> int:
         for _ in _parallel(files, paths):  # refuse unequal files before any work
             pass
     model = load(given.model, **runtime_of(given))
+    if given.brevity_penalty_type == "none" and model.checkpoint.length_ratio_layers:
+        given.brevity_penalty_type = "learned"  # as sockeye-score does; --brevity-penalty-weight 0 turns it off
     costs = Costs(model, model.options("generate", **flags.penalty_options(given, model.checkpoint)))
     scoring, split, failures = model.task("score", {}), 1 + len(given.source_factors), 0
     try:

@@ -18,11 +18,16 @@ class Source(NamedTuple):
     factors: Sequence[Sequence[int]] = ()  # [factors, tokens]
 
 
+class _Weights(dict[str, Packed]):
+    def __missing__(self, name: str) -> Packed:
+        raise ModelError(f"the description needs a weight named {name}")
+
+
 class Transformer:
     """Cache layer n holds decoder layer n's keys and values: the source's, or a hypothesis's own."""
 
     def __init__(self, description: Description, weights: Mapping[str, Packed]) -> None:
-        self.description, self.weights = description, weights
+        self.description, self.weights = description, _Weights(weights)
         stacks = [stack for stack in (description.encoder, description.decoder) if stack]
         # The encoder borrows the first layer of the source's pages, so that must fit its heads too.
         heads = Heads(max(stack.heads.number for stack in stacks), max(stack.heads.size for stack in stacks), 1.0)

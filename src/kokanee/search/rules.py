@@ -68,6 +68,8 @@ def _term_tokens(request: Record, node: Record, state: int, ids: Pointer, at: in
     if state == 0 and nodes[node.term_state].ending & wanted:  # the next token may close one term and open another
         ending = nodes[node.term_state].ending & wanted
         wanted = open_terms(request, node.done | ending & -ending)
+    if state == 0 and not (request.by_words or request.ordered):  # fairseq offers even the terms that are done
+        wanted = -1
     for child in range(trie[state].first, trie[state].first + trie[state].children):
         if nodes[child].below & wanted and (state or starts_word(request, node.token, trie[child].symbol)):
             ids[at] = trie[child].symbol

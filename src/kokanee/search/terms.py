@@ -8,7 +8,7 @@ import numpy as np
 from kokanee.backends.base import BREAKS, JOINS
 from kokanee.compiled import Pointer, Record, kernel, pointer, record
 from kokanee.search.spelling import ENDS_WORD
-from kokanee.search.state import NODE, U8
+from kokanee.search.state import FAIRSEQ, NODE, U8
 from kokanee.search.trie import TRIE_NODE, build_trie, child_of
 
 TERM_NODE = record(
@@ -102,6 +102,10 @@ def follow_terms(request: Record, node: Record, before: int, token: int, path: P
             ending = nodes[matched].ending & wanted
             node.done |= ending & -ending
         start, state = start + max(1, trie[matched].depth), 0
+        if request.stop == FAIRSEQ and not request.by_words and not matched and start < length:
+            # fairseq tries only the new token, and not on the term that it has just abandoned.
+            begun = nodes[max(0, child_of(trie, 0, np.int64(path[0])))].below & wanted
+            start = length if token == path[0] and begun & (begun - 1) == 0 else length - 1
     node.term_state, node.bank = state, trie[state].depth
     for index in range(request.term_count):
         if node.done >> index & 1:

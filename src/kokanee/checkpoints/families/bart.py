@@ -19,7 +19,7 @@ from kokanee.text.languages import Route
 class Variant:
     norm_first: bool  # which also adds a final norm
     embedding_norm: bool
-    sinusoids: Callable[[int, int], np.ndarray] | None = None  # by positions and width; None: learned, from row 2
+    sinusoids: Callable[[int, int], np.ndarray] | None = None  # by positions and width; None: learned
 
 
 def describe(folder: Folder, variant: Variant) -> tuple[Description, Callable[[Tensors], NamedWeights]]:
@@ -59,10 +59,10 @@ def _weights(description: Description, variant: Variant, width: int, tensors: Te
             ]
             embedding = tensors.first(*names[1:2] * description.shared_embedding, *names)
             yield f"{side}.embedding", Table(embedding)
-        if variant.sinusoids:
+        if variant.sinusoids and f"{side}.embed_positions.weight" not in tensors:
             yield f"{side}.positions", Table(variant.sinusoids(stack.positions or 0, width))
-        else:
-            yield f"{side}.positions", Table(tensors[f"{side}.embed_positions.weight"][2:])
+        else:  # some tables start with two rows for padding
+            yield f"{side}.positions", Table(tensors[f"{side}.embed_positions.weight"][-(stack.positions or 0) :])
         yield from stack_weights(tensors, side, stack)
     own = [name for name in ("lm_head.weight", "decoder.output_projection.weight") if name in tensors]
     bias = tensors.get("final_logits_bias")
