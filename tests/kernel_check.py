@@ -73,7 +73,7 @@ def check_rows(backend):
         np.testing.assert_allclose(run(backend, x, lambda ops, x, n=name: ops.activate(x, n)), expected, atol=1e-5)
 
 
-def check_attention(backend):
+def check_attention(backend, quantised):
     for heads in Heads(3, 10, 0.3), Heads(2, 64, 0.125), Heads(1, 88, 0.1):
         lengths, table = [1, 37, 16], normal(heads.number, 11)
         qkv, bias = normal(sum(lengths), 3 * heads.number * heads.size), backend.pack(DistanceBias(table))
@@ -82,14 +82,14 @@ def check_attention(backend):
             q, k, v = qkv[rows].reshape(len(rows), 3, heads.number, heads.size).transpose(1, 2, 0, 3)
             weights = np.exp(q @ k.swapaxes(1, 2) * heads.scale + table[:, np.clip(rows - rows[:, None], -5, 5) + 5])
             expected = (weights / weights.sum(-1, keepdims=True) @ v).swapaxes(0, 1).reshape(len(rows), -1)
-            np.testing.assert_allclose(found[rows], expected, atol=1e-4)
+            np.testing.assert_allclose(found[rows], expected, atol=0.06 if quantised else 1e-4)
 
 
 def check(precision):
     backend = CpuBackend(precision, threads=1)
     check_linear(backend, precision == "int8")
     check_rows(backend)
-    check_attention(backend)
+    check_attention(backend, precision == "int8")
 
 
 if __name__ == "__main__":

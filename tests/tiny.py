@@ -98,7 +98,7 @@ def _multilingual(hf, folder, tokenizer_kind, kind):
         tokens = ["<s>", "<pad>", "</s>", "<unk>", *sorted(pieces[3:])]
         (folder / "vocab.json").write_text(json.dumps({token: id for id, token in enumerate(tokens)}))
     tokenizer = getattr(hf, f"{tokenizer_kind}Tokenizer").from_pretrained(folder, **tags)
-    size = len(pieces) + 210
+    size = len(pieces) + 101 if tokenizer_kind == "M2M100" else len(tokenizer)
     config = getattr(hf, f"{kind}Config")(vocab_size=size, scale_embedding=True, decoder_start_token_id=2, **_LAYERS)
     return getattr(hf, f"{kind}ForConditionalGeneration")(config), tokenizer
 
@@ -122,7 +122,7 @@ def _fsmt(hf, folder):
     )
     sizes = {"src_vocab_size": tokenizer.src_vocab_size, "tgt_vocab_size": tokenizer.tgt_vocab_size}
     model = hf.FSMTForConditionalGeneration(hf.FSMTConfig(langs=["en", "de"], **sizes, **_LAYERS))
-    model.generation_config.update(suppress_tokens=[1])  # transformers gives padding no position
+    model.generation_config.update(suppress_tokens=[1], use_cache=False)  # transformers gives padding no position
     return model, tokenizer
 
 

@@ -1,12 +1,9 @@
-"""Attention over the paged cache, one request and one head at a time.
-
-Within a page and layer, each head has its keys as [size, 16 cells] and then its values as
-[16 cells, size]. Both products then run across vector lanes, and a request's rows share every load.
-"""
+"""Attention over the paged cache, one request and one head at a time. cells.py has the layout."""
 
 import numpy as np
 
 from kokanee.backends.base import PAGE, SPAN
+from kokanee.backends.cpu.cells import head_bytes, write_cell, write_query
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.tape import (
@@ -20,10 +17,11 @@ from kokanee.backends.cpu.tape import (
     U16,
     WATCH,
     round_up,
+    row_address,
     row_of,
     share,
 )
-from kokanee.backends.cpu.tiles import QUERY_ROWS, narrow_value_tile, score_tile, wide_value_tile
+from kokanee.backends.cpu.tiles import QUERY_ROWS, SCALE_BYTES, narrow_value_tile, score_tile, wide_value_tile
 from kokanee.backends.cpu.vectors import (
     exp,
     keep_bits,
@@ -35,25 +33,15 @@ from kokanee.backends.cpu.vectors import (
     look_up,
     splat,
     store,
-    store_column,
 )
 from kokanee.compiled import Pointer, Record, kernel, pointer
 
 WIDE = ISA.panel
+HEADS_AHEAD = 2  # how far the cache is prefetched
 
 
 def scratch_floats(head_size: int, cells: int) -> int:
     return QUERY_ROWS * (2 * (head_size + LANES) + cells + PAGE) + LANES
-
-
-@kernel
-def _store(run: Record, op: Record, row: int, head: int, block: Pointer, lane: int) -> None:
-    """Copy one head of the row's key and value, which are its last columns, into a cell."""
-    x, size, inner = row_of(run, op.source, row), round_up(op.size, LANES), op.heads * op.size
-    key = op.source.width - 2 * inner + head * op.size
-    for i in range(0, size, LANES):
-        store_column(block, i * PAGE + lane, keep_first(load(x, key + i), op.size - i, 0))
-        store(block, (PAGE + lane) * size + i, keep_first(load(x, key + inner + i), op.size - i, 0))
 
 
 @kernel
@@ -109,19 +97,22 @@ def _unseen(run: Record, first: int, rows: int, page: int) -> bool:
 
 
 @kernel
-def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int, stored: np.dtype, item: int) -> None:
+def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int, kind: np.dtype, item: int) -> None:
     causal = op.mode & CAUSAL
     table, lengths = (run.own_pages, run.own_lengths) if causal else (run.source_pages, run.source_lengths)
     pages, length = pointer(table.address + span.slot * table.stride, I32), pointer(lengths.address, I32)[span.slot]
-    size = round_up(op.size, LANES)
-    block, page_bytes = 2 * PAGE * size, run.page_elements * item
-    base = run.cache + (op.layer * run.layer_elements + head * block) * item
-    end = span.first + span.rows
+    size, page_bytes, end = round_up(op.size, LANES), run.page_bytes, span.first + span.rows
+    block = head_bytes(size, item)
+    base = run.cache + op.layer * run.layer_bytes + head * block + SCALE_BYTES * (item == 1)  # of a page's keys
 
     if op.mode & STORE:
+        inner = op.heads * op.size
+        key = op.source.width - 2 * inner + head * op.size  # the keys and values are the row's last columns
         for row in range(span.first, end):
-            cell = pointer(run.cells.address, I32)[row]
-            _store(run, op, row, head, pointer(base + pages[cell // PAGE] * page_bytes, stored), cell % PAGE)
+            cell, x = pointer(run.cells.address, I32)[row], row_address(run, op.source, row) + 4 * key
+            write_cell(
+                pointer(x, F32), inner, op.size, base + pages[cell // PAGE] * page_bytes, cell % PAGE, item, scratch
+            )
     if not op.mode & (MIX | WATCH):
         return
 
@@ -132,15 +123,15 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
     queries = pointer(scratch, F32)
     for first in range(span.first, end, QUERY_ROWS):
         rows = min(QUERY_ROWS, end - first)
-        ahead = block if first + rows == end else 0
+        ahead = HEADS_AHEAD * block // item if first + rows == end else 0
         for row in range(rows):
-            x = row_of(run, op.source, first + row)
-            for i in range(0, size, LANES):
-                store(queries, row * size + i, keep_first(load(x, head * op.size + i) * op.scale, op.size - i, 0))
-                store(pointer(mixed, F32), row * size + i, 0)
+            x = pointer(row_address(run, op.source, first + row) + 4 * head * op.size, F32)
+            write_query(x, op.size, op.scale, scratch + 4 * row * size, item, mixed)
+        for i in range(0, rows * size, LANES):
+            store(pointer(mixed, F32), i, 0)
         for page in range(stride // PAGE):
             if not (causal and _unseen(run, first, rows, page)):
-                keys = pointer(base + pages[page] * page_bytes, stored)
+                keys = pointer(base + pages[page] * page_bytes, kind)
                 score_tile(rows, queries, keys, size, pointer(scores + 4 * page * PAGE, F32), stride, ahead)
         for row in range(rows):
             weights = pointer(scores + 4 * row * stride, F32)
@@ -157,8 +148,11 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
                 continue
             shares, count = pointer(scores + 4 * page * PAGE, F32), min(PAGE, length - page * PAGE)
             start, i = base + pages[page] * page_bytes + PAGE * size * item, 0
+            for row in range(rows if item == 1 else 0):
+                scales = pointer(base + pages[page] * page_bytes - SCALE_BYTES // 2, F32)
+                store(shares, row * stride, load(shares, row * stride) * load(scales, 0))
             while i < size:
-                values, sums = pointer(start + i * item, stored), pointer(mixed + 4 * i, F32)
+                values, sums = pointer(start + i * item, kind), pointer(mixed + 4 * i, F32)
                 if size - i >= WIDE:
                     wide_value_tile(rows, shares, stride, values, count, size, sums, ahead)
                     i += WIDE
@@ -171,7 +165,7 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
 
 
 @kernel
-def attend(run: Record, op: Record, part: int, parts: int, scratch: int, stored: np.dtype, item: int) -> None:
+def attend(run: Record, op: Record, part: int, parts: int, scratch: int, kind: np.dtype, item: int) -> None:
     spans = pointer(run.spans.address, SPAN)
     # Watching sums over heads, so one thread takes all the heads of a request, in order.
     by_request = op.mode & WATCH
@@ -181,27 +175,4 @@ def attend(run: Record, op: Record, part: int, parts: int, scratch: int, stored:
             continue
         for head in range(op.heads) if by_request else share(op.heads, part, parts):
             if not by_request or pointer(op.extra, F32)[head]:
-                _attend_head(run, op, span, head, scratch, stored, item)
-
-
-@kernel
-def _state(run: Record, op: Record, slot: int, cell: int, stored: np.dtype, item: int) -> Pointer:
-    page = pointer(run.own_pages.address + slot * run.own_pages.stride, I32)[cell // PAGE]
-    place = page * run.page_elements + op.layer * run.layer_elements + cell % PAGE * (run.layer_elements // PAGE)
-    return pointer(run.cache + place * item, stored)
-
-
-@kernel
-def recur(run: Record, op: Record, request: int, stored: np.dtype, item: int) -> None:
-    """An SSRU keeps its state where attention would keep the token's key and value."""
-    span = pointer(run.spans.address, SPAN)[request]
-    for row in range(span.first, span.first + span.rows):
-        forget, inputs, out = row_of(run, op.source, row), row_of(run, op.other, row), row_of(run, op.target, row)
-        cell, before = pointer(run.cells.address, I32)[row], pointer(run.previous_cells.address, I32)[row]
-        new = _state(run, op, span.slot, np.int64(cell), stored, item)
-        old = _state(run, op, span.slot, max(before, 0), stored, item)
-        for i in range(0, op.target.width, LANES):
-            kept = 1 / (1 + exp(0 - larger(load(forget, i), -60)))
-            state = (1 - kept) * load(inputs, i) + kept * (load(old, i) if before >= 0 else splat(0))
-            store(new, i, state)
-            store(out, i, load(out, i) + larger(state, 0))
+                _attend_head(run, op, span, head, scratch, kind, item)

@@ -9,6 +9,7 @@ import numpy as np
 
 from kokanee.backends.base import PAGE, Heads, Layout, Mixing, Operations, Packed, Program, Queries, Rows, Weight
 from kokanee.backends.cpu import attention, packing, select, tape
+from kokanee.backends.cpu.cells import bytes_per_head
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.logits import row_floats
@@ -38,10 +39,10 @@ class Memory:
 
 
 class CpuPagePool:
-    def __init__(self, layers: int, heads: Heads, stored: np.dtype) -> None:
-        self.layer_elements = heads.number * 2 * PAGE * padded(heads.size, LANES)
-        self.page_elements = layers * self.layer_elements
-        self.page_bytes = self.page_elements * stored.itemsize
+    def __init__(self, layers: int, heads: Heads, item: int, stored: np.dtype) -> None:
+        size = padded(heads.size, LANES)
+        self.layer_bytes = heads.number * max(bytes_per_head(size, item), PAGE * size * stored.itemsize)
+        self.page_bytes = layers * self.layer_bytes
         self.memory = Memory()
 
     def resize(self, pages: int) -> None:
@@ -110,7 +111,7 @@ class CpuLane:
             self._bind(tape.LAYOUT_ARRAYS, layout)
             cells = PAGE * max(layout.own_pages.shape[1], layout.source_pages.shape[1])
             work = recorded, len(operations), rows, requests, arena.reserve(4 * rows * recorder.floats_per_row)
-            pool = cache.memory.address, cache.page_elements, cache.layer_elements
+            pool = cache.memory.address, cache.page_bytes, cache.layer_bytes
             self._lead(work, max(attention.scratch_floats(recorder.largest_head, cells), recorder.widest_input), pool)
             return [CpuRows(arena, band.place, rows, band.flags, layout, requests) for band in results]
 
@@ -145,7 +146,7 @@ class CpuLane:
 class CpuBackend:
     def __init__(self, precision: str, threads: int) -> None:
         self._quantised, self._threads = precision == "int8", threads
-        self._stored = U16 if self._quantised and ISA.has_float16 else F32  # float16, for tables and the cache
+        self._stored = U16 if self._quantised and ISA.has_float16 else F32  # float16, for tables and recurrent states
         self.precision, self.lanes, self.batch_rows = precision, threads, 96
         self.layout_name = f"cpu-{ISA.name}-{precision}"
 
@@ -156,4 +157,4 @@ class CpuBackend:
         return CpuLane(self._threads, np.dtype(np.int8) if self._quantised else F32, self._stored)
 
     def page_pool(self, layers: int, heads: Heads) -> CpuPagePool:
-        return CpuPagePool(layers, heads, self._stored)
+        return CpuPagePool(layers, heads, 1 if self._quantised else 4, self._stored)

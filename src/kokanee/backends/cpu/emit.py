@@ -99,7 +99,9 @@ def store_as(builder: ir.IRBuilder, pointer: Value, value: Value) -> None:
 
 
 def load_floats(builder: ir.IRBuilder, pointer: Value) -> Value:
-    """Sixteen float32 from memory that holds float32, or float16 typed as uint16."""
+    """Sixteen float32 from memory that holds float32, int8, or float16 typed as uint16."""
+    if pointer.type.pointee == I8:
+        return builder.sitofp(load_as(builder, pointer, vector(I8)), FLOATS)
     if pointer.type.pointee == F32:
         return load_as(builder, pointer, FLOATS)
     return builder.fpext(load_as(builder, pointer, HALVES), FLOATS)

@@ -7,7 +7,8 @@ the leader too, so helpers can come and go at any moment and nobody waits for an
 import numpy as np
 
 from kokanee.backends.cpu import atomics
-from kokanee.backends.cpu.attention import attend, recur
+from kokanee.backends.cpu.attention import attend
+from kokanee.backends.cpu.cells import recur
 from kokanee.backends.cpu.linear import linear
 from kokanee.backends.cpu.mixing import mix
 from kokanee.backends.cpu.rowwise import activate, embed, features, norm, quantise
@@ -49,7 +50,7 @@ def _perform(run: Record, index: int, part: int, parts: int, weights: np.ndarray
         if not (op.mode & LISTABLE and all_listed(run)):
             linear(run, op, part, parts, weights.dtype, weights.itemsize)
     elif op.kind == ATTEND:
-        attend(run, op, part, parts, scratch, stored.dtype, stored.itemsize)
+        attend(run, op, part, parts, scratch, weights.dtype, weights.itemsize)
     elif op.kind == LISTED:
         listed_logits(run, op, part, parts, scratch, weights.dtype, weights.itemsize)
     else:
@@ -65,7 +66,7 @@ def _perform(run: Record, index: int, part: int, parts: int, weights: np.ndarray
             elif op.kind == FEATURES:
                 features(run, op, item)
             elif op.kind == RECUR:
-                recur(run, op, item, stored.dtype, stored.itemsize)
+                recur(run, op, item, stored.dtype)
             elif op.kind == MIX_IN:
                 mix(run, op, item)
             else:
@@ -85,7 +86,7 @@ def _useful_parts(run: Record, op: Record) -> int:
 def replay(board_address: int, pass_address: int, most_parts: int, weights: np.ndarray, stored: np.ndarray) -> bool:
     """Lead the pass with up to `most_parts` threads or, if that is 0, help until the work pauses.
 
-    `weights` and `stored` are empty: they give the types of the weights and of the cache.
+    `weights` and `stored` are empty: they give the types of the weights and cache, and of tables and states.
     Returns whether this thread did anything.
     """
     board, run = pointer(board_address, I64), pointer(pass_address, PASS)[0]

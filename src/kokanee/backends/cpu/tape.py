@@ -39,7 +39,7 @@ QUERY_ARRAYS = ("queries", "ids", "classes", "best_tokens", "best_scores")
 PASS = record(
     tape="i8", operations="i8", rows="i8", requests="i8", arena="i8",
     scratch="i8", scratch_floats="i8",  # one stretch per thread
-    cache="i8", page_elements="i8", layer_elements="i8",
+    cache="i8", page_bytes="i8", layer_bytes="i8",
     **dict.fromkeys(LAYOUT_ARRAYS + QUERY_ARRAYS, ARRAY),
 )  # fmt: skip
 

@@ -15,6 +15,7 @@ from kokanee.backends.cpu.isa import ISA, InstructionSet
 Builder = ir.IRBuilder
 INT = types.int64
 QUERY_ROWS = 4  # rows in an attention tile
+SCALE_BYTES = 2 * 4 * LANES  # before a head's int8 keys: each cell's key scale, then its value scale
 
 
 def _for_each_height(builder: Builder, rows: Value, most: int, body: Callable[[int], None]) -> None:
@@ -118,9 +119,8 @@ linear_tile = _linear_tile(partial(emit_linear_tile, ISA))
 
 
 def _load_cached(builder: Builder, pointer: Value, vectors: int, ahead: Value) -> list[Value]:
-    """Consecutive vectors of cached keys or values, prefetching the same part of the next head."""
-    per_line = 1 if pointer.type.pointee == F32 else 2
-    for vector in range(0, vectors, per_line):
+    """Consecutive vectors of cached keys or values, prefetching the same part of a later head."""
+    for vector in range(0, vectors, 4 if pointer.type.pointee == I8 else 1):
         emit.prefetch(builder, at(builder, pointer, ahead, vector * LANES))
     return [emit.load_floats(builder, at(builder, pointer, vector * LANES)) for vector in range(vectors)]
 
@@ -129,19 +129,43 @@ def _load_cached(builder: Builder, pointer: Value, vectors: int, ahead: Value) -
 def score_tile(
     builder: Builder, rows: Value, queries: Value, keys: Value, size: Value, out: Value, stride: Value, ahead: Value
 ) -> None:
-    """out[rows, 16] = queries[rows, size] @ keys[size, 16]."""
+    """out[rows, 16] = queries[rows, size] @ keys[size, 16].
+
+    int8 keys are [size / 4, 16, 4], after their scales. An int8 query is followed by its scale and
+    the starting value of its sums; the keys are the operand that may be unsigned.
+    """
+    quantised = keys.type.pointee == I8
     split = ISA.tile_vectors  # independent partial sums hide the latency of each addition
+    step, kind = (4, emit.vector(I8, 4 * LANES)) if quantised else (1, FLOATS)
 
     def body(height: int) -> None:
-        inputs = _rows(builder, queries, size, height)
-        sums = _Sums(builder, height, split, lambda *_: constant(0.0))
-        with _steps(builder, size, split) as k:
-            loaded = _load_cached(builder, at(builder, keys, builder.mul(k, I64(LANES))), split, ahead)
-            for row, part in sums.places:
-                query = emit.splat(builder, builder.load(at(builder, inputs[row], k, part)))
-                sums[row, part] = emit.fma(builder, query, loaded[part], sums[row, part])
+        inputs = [builder.bitcast(row, keys.type) for row in _rows(builder, queries, size, height)]
+        sums = _Sums(builder, height, split, lambda *_: constant(0, INTS) if quantised else constant(0.0))
+        with _steps(builder, size, split * step) as k:
+            for part in range(split):
+                line = at(builder, keys, builder.mul(k, I64(LANES)), part * step * LANES)
+                emit.prefetch(builder, at(builder, line, ahead))
+                loaded = emit.load_as(builder, line, kind)
+                for row in range(height):
+                    query = emit.splat(builder, emit.load_as(builder, at(builder, inputs[row], k, part * step), I32))
+                    query, total = builder.bitcast(query, kind), sums[row, part]
+                    sums[row, part] = (
+                        ISA.dot16(builder, total, loaded, query)
+                        if quantised
+                        else emit.fma(builder, query, loaded, total)
+                    )
         for row, place in enumerate(_rows(builder, out, stride, height)):
-            emit.store_as(builder, place, reduce(builder.fadd, [sums[row, part] for part in range(split)]))
+            total = reduce(builder.add if quantised else builder.fadd, [sums[row, part] for part in range(split)])
+            if quantised:
+                scale, start = (
+                    emit.splat(builder, emit.load_as(builder, at(builder, inputs[row], size, 4 * n), t))
+                    for n, t in enumerate((F32, I32))
+                )
+                scales = builder.fmul(scale, emit.load_as(builder, at(builder, keys, -SCALE_BYTES), FLOATS))
+                total = builder.fmul(builder.sitofp(builder.add(total, start), FLOATS), scales)
+            emit.store_as(builder, place, total)
+        for offset in (-SCALE_BYTES, -SCALE_BYTES // 2) if quantised else ():
+            emit.prefetch(builder, at(builder, keys, ahead, offset))
 
     _for_each_height(builder, rows, QUERY_ROWS, body)
 

@@ -74,19 +74,31 @@ def store(builder: Builder, pointer: Value, index: Value, value: Value) -> None:
 
 @compiled_as(types.void, None, INT, VECTOR)
 def store_column(builder: Builder, pointer: Value, index: Value, value: Value) -> None:
-    """Write the lanes down one column of a matrix that is 16 wide."""
-    stored = emit.narrowed(builder, value, pointer.type.pointee)
+    """Write the lanes down one column of a float32 matrix that is 16 wide."""
     for lane in range(LANES):
-        builder.store(builder.extract_element(stored, I32(lane)), at(builder, pointer, index, lane * LANES))
+        builder.store(builder.extract_element(value, I32(lane)), at(builder, pointer, index, lane * LANES))
+
+
+ROUNDER = 1.5 * 2**23  # after adding this, the low bits of a float32 are the rounded integer
+
+
+def _rounded_bytes(builder: Builder, value: Value, offset: Value) -> Value:
+    shifted = builder.bitcast(builder.fadd(value, constant(ROUNDER)), INTS)
+    return builder.trunc(builder.add(shifted, emit.splat(builder, offset)), emit.vector(I8))
 
 
 @compiled_as(types.void, None, INT, VECTOR, types.int32)
 def store_rounded(builder: Builder, pointer: Value, index: Value, value: Value, offset: Value) -> None:
     """Write the nearest integers plus `offset` as bytes."""
-    # After adding 1.5 * 2**23 the low bits of a float32 are the rounded integer.
-    shifted = builder.bitcast(builder.fadd(value, constant(1.5 * 2**23)), INTS)
-    rounded = builder.trunc(builder.add(shifted, emit.splat(builder, offset)), emit.vector(I8))
-    emit.store_as(builder, at(builder, pointer, index), rounded)
+    emit.store_as(builder, at(builder, pointer, index), _rounded_bytes(builder, value, offset))
+
+
+@compiled_as(types.void, None, INT, VECTOR, types.int32)
+def store_rounded_column(builder: Builder, pointer: Value, index: Value, value: Value, offset: Value) -> None:
+    """Likewise, four bytes at a time, down a matrix that is 64 bytes wide."""
+    quads = builder.bitcast(_rounded_bytes(builder, value, offset), emit.vector(I32, 4))
+    for quad in range(4):
+        emit.store_as(builder, at(builder, pointer, index, quad * 4 * LANES), builder.extract_element(quads, I32(quad)))
 
 
 @compiled_as(VECTOR, None, None, INT, types.int32, types.int32)
@@ -149,7 +161,7 @@ _EXP_POLYNOMIAL = (0.00828929, 0.04189779, 0.16667652, 0.49999151, 0.99999970, 1
 @compiled_as(VECTOR, VECTOR)
 def exp(builder: Builder, x: Value) -> Value:
     """e**x for x up to 88. Exactly zero below -64, so that masked cells add nothing."""
-    rounder = constant(1.5 * 2**23)
+    rounder = constant(ROUNDER)
     shifted = emit.fma(builder, x, constant(math.log2(math.e)), rounder)
     rest = emit.fma(builder, builder.fsub(shifted, rounder), constant(-math.log(2)), x)
     result = constant(_EXP_POLYNOMIAL[0])

@@ -57,7 +57,9 @@ def _codec(folder: Folder, is_mbart: bool, is_fifty: bool) -> Codec:
         vocabulary = folder.json("vocab.json")
         with folder.file("sentencepiece.bpe.model") as path:
             return SentencePieceCodec(path, vocabulary, tags)
-    listed = [str(tag) for tag in settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or ()]
+    listed = [
+        str(tag) for tag in settings.get("additional_special_tokens") or settings.get("extra_special_tokens") or ()
+    ]
     special = [*((_MBART_TAGS + " " + _MBART50_TAGS * is_fifty).split() if is_mbart else listed), "<mask>"]
     # fairseq's four special tokens replace SentencePiece's three.
     return folder.subwords(
