@@ -7,9 +7,9 @@ import numpy as np
 
 from kokanee.backends.cpu.backend import CpuBackend, CpuRows
 from kokanee.engine.job import SearchJob
+from kokanee.engine.worker import Worker
 from kokanee.models.scorer import Entry
 from kokanee.models.transformer import Source
-from kokanee.engine.worker import Worker
 from kokanee.options import check, resolve
 from kokanee.search.plan import Plan, Vocabulary
 

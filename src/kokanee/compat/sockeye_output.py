@@ -89,7 +89,7 @@ def render(
             counts = f"input_tokens={len(line.words)}\toutput_tokens={len(best.words)}"
             return f"input={source}\toutput={best.text}\t{counts}\ttranslation_time={done.seconds:.4f}"
         case "translation_with_alignments":
-            pairs = np.argwhere(best.attention.T > given.sure_align_threshold)
+            pairs = np.argwhere(given.sure_align_threshold < best.attention.T)
             return f"{best.text}\t{' '.join(f'{s}-{t}' for s, t in pairs)}"
         case "translation_with_alignment_matrix":
             head = f"{line.number} ||| {best.text} ||| {best.cost:f} ||| {source} ||| {len(line.words)} ||| {len(best.words)}"
