@@ -1,0 +1,1 @@
+"""Measuring systems on test sets."""

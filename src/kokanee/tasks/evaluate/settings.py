@@ -1,0 +1,42 @@
+"""The options of `evaluate`. The command reads them before anything heavy is imported."""
+
+from dataclasses import dataclass, fields
+from importlib import import_module
+from typing import Any
+
+from kokanee.errors import KokaneeError
+from kokanee.options import MAX_TOKENS, declare
+from kokanee.values import Choice, Flag, Glossary, GlossaryOrFile, Many, Number, Text
+
+TEXT_METRICS = "bleu", "chrf", "ter"
+METRICS = *TEXT_METRICS, "loss"
+
+
+@dataclass(frozen=True)
+class Settings:
+    task: str | None = declare(
+        None, Choice(("translate", "generate", "perplexity")), "By default, what suits the model and the test set."
+    )
+    metrics: tuple[str, ...] = declare(METRICS, Many(Choice(METRICS)), "What to measure; by default, all.")
+    tokenize: str | None = declare(None, Text(), "sacreBLEU's tokenizer for BLEU; by default, the target language's.")
+    lowercase: bool = declare(False, Flag(), "Ignore letter case in BLEU and chrF.")
+    significance: str = declare(
+        "bootstrap", Choice(("bootstrap", "randomisation", "none")), "The paired test against the first system."
+    )
+    terms: Glossary | None = declare(None, GlossaryOrFile(), "A glossary to measure, not enforce.")  # noqa: RUF009
+    latency: int = declare(100, Number(int, 0, 10**6), "Lines to run again one at a time, for p50 and p99; 0: none.")
+    show: int = declare(0, Number(int, 0, 10**6), "Random lines to show with their references and outputs.")
+    window: int = declare(0, Number(int, 1, MAX_TOKENS), "Perplexity: tokens read at once; by default, the most.")
+    stride: int = declare(0, Number(int, 1, MAX_TOKENS), "Perplexity: new tokens per window; by default, half.")
+
+
+SETTINGS = {setting.name: setting.metadata for setting in fields(Settings)}
+
+
+def extra(module: str) -> Any:
+    """A module that comes with the `evaluate` extra."""
+    try:
+        return import_module(module)
+    except ImportError as error:
+        name = (error.name or module).partition(".")[0]
+        raise KokaneeError(f"this needs {name}, which is not installed: pip install 'kokanee[evaluate]'") from None

@@ -1,0 +1,1 @@
+"""Reporters: what is written about an evaluation, sentence by sentence."""
