@@ -153,6 +153,7 @@ def test_what_cannot_work_is_refused(t5, language_model, monkeypatch):
         (OptionError, "lowercase needs references", lambda: evaluate(t5, plain, lowercase=True)),
         (OptionError, "beam needs a model", lambda: evaluate(outputs, scored, beam=2)),
         (OptionError, "tokenize must be one of", lambda: evaluate(outputs, scored, tokenize="13b")),
+        (OptionError, "nbest is not an option", lambda: evaluate(t5, plain, nbest=2)),
         (OptionError, "loaded already", lambda: evaluate(t5, plain, threads=1)),
         (OptionError, "window is for", lambda: evaluate(t5, plain, target="de", window=8)),
         (ModelError, "needs a language model", lambda: evaluate(t5, plain, task="perplexity")),
@@ -182,7 +183,8 @@ def test_the_command_varies_options_and_calls_reporters(tmp_path, t5):
     ])  # fmt: skip
     done = command(
         "evaluate", "-m", tiny.T5_SMALL, "--to", "de", "-i", write(tmp_path / "in", SOURCES), "--vary", "beam=1,2",
-        "--latency", 1, "--reporter", f"{own}:Count", "--save-outputs", tmp_path / "out", "--report", tmp_path / "r.html",
+        "--latency", 1, "--reporter", f"{own}:Count", "--save-outputs", tmp_path / "out",
+        "--report", tmp_path / "r.html",
     )  # fmt: skip
     assert done.returncode == 0 and done.stdout.startswith("8 calls") and "t5-small beam=2" in done.stdout
     saved = [path.read_text().splitlines() for path in sorted((tmp_path / "out").iterdir())]

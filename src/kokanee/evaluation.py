@@ -11,12 +11,11 @@ from kokanee import options as declared
 from kokanee.api import Model, ModelName, load
 from kokanee.checkpoints.hub import locate
 from kokanee.errors import InputError, OptionError
-from kokanee.options import DECLARED
 from kokanee.runtime import RUNTIME_DECLARED
 from kokanee.tasks.evaluate import metrics, running
 from kokanee.tasks.evaluate.figures import Evaluation, Row, Sample
 from kokanee.tasks.evaluate.sets import TestSet, check_parallel, checked_texts
-from kokanee.tasks.evaluate.settings import SETTINGS, Settings
+from kokanee.tasks.evaluate.settings import DECODING, SETTINGS, Settings
 from kokanee.tasks.perplexity import measure_perplexity
 from kokanee.tasks.reports.page import HtmlReport
 from kokanee.tasks.reports.plots import AlignmentPlots
@@ -36,7 +35,7 @@ class System:
     """A model with options of its own: those of `load`, and those of `translate` or `generate`."""
 
     def __init__(self, model: Model | ModelName | Sequence[ModelName], name: str | None = None, **options: Any) -> None:
-        self.model, self.options = model, _given(options, DECLARED | RUNTIME_DECLARED)
+        self.model, self.options = model, _given(options, DECODING | RUNTIME_DECLARED)
         named = os.fspath(model) if isinstance(model, str | os.PathLike) else "model"
         self.name = name or " ".join([named, *(f"{option}={value}" for option, value in self.options.items())])
 
@@ -59,13 +58,15 @@ def evaluate(
     listed = systems if isinstance(systems, list | tuple) else [systems]
     everyone = [system if isinstance(system, System | Outputs) else System(system) for system in listed]
     sets = [test_sets] if isinstance(test_sets, TestSet) else list(test_sets)
-    given = _given(options, DECLARED | RUNTIME_DECLARED | SETTINGS)
+    given = _given(options, DECODING | RUNTIME_DECLARED | SETTINGS)
     evaluator = _Evaluator(everyone, sets, given, [*reporters, *([HtmlReport(report)] if report else [])], on_line)
     return evaluator.run()
 
 
 def _given(options: Mapping[str, Any], known: Mapping[str, Mapping[str, Any]]) -> dict[str, Any]:
     """Checked, but as the caller wrote them, since they are passed on to calls that check again."""
+    for name in options.keys() & declared.DECLARED.keys() - known.keys():
+        raise OptionError(f"{name} is not an option of evaluate")
     return {name: options[name] for name, value in declared.check(options, known).items() if value != ()}
 
 
@@ -102,7 +103,7 @@ class _Evaluator:
         self._sets, self._given, self._reporters, self._on_line = sets, given, reporters, on_line
         self._settings = Settings(**declared.check(_part(given, SETTINGS), SETTINGS))
         self._details = any(getattr(reporter, "details", True) for reporter in reporters)
-        self._shared = [_part(given, DECLARED) | _given(test_set.options, DECLARED) for test_set in sets]
+        self._shared = [_part(given, DECODING) | _given(test_set.options, DECODING) for test_set in sets]
         self._metrics = [
             metrics.text_metrics(self._settings, shared.get("target")) if test_set.references else {}
             for test_set, shared in zip(sets, self._shared, strict=True)
@@ -119,14 +120,13 @@ class _Evaluator:
             (("metrics", "tokenize", "lowercase", "significance"), references, "references"),
             (("tokenize",), "bleu" in self._settings.metrics, "bleu among the metrics"),
             (("significance",), len(self._systems) > 1 or self._settings.significance == "none", "two systems or more"),
-            ({*DECLARED, *RUNTIME_DECLARED, "task", "latency", "window", "stride"} - _WITHOUT_MODEL, models, "a model"),
+            ({*DECODING, *RUNTIME_DECLARED, "task", "latency", "window", "stride"} - _WITHOUT_MODEL, models, "a model"),
         ]
         for names, present, what in needs:
             for name in () if present else _part(self._given, names):
                 raise OptionError(f"{name} needs {what}")
-        for name in "alignment", "record_beam":
-            if self._given.get(name) and not self._reporters:
-                raise OptionError(f"{name} shows only in a report: add one, or leave it out")
+        if references and self._settings.task == "perplexity":
+            raise OptionError("the task perplexity reads one text: leave out the references")
 
     def _check(self, system: System | Outputs) -> None:
         if isinstance(system, Outputs):
@@ -172,7 +172,7 @@ class _Evaluator:
             return
         with self._opened(system) as model:
             for row, test_set, shared in zip(rows, self._sets, self._shared, strict=True):
-                yield from self._measure(model, row, test_set, shared | _part(system.options, DECLARED))
+                yield from self._measure(model, row, test_set, shared | _part(system.options, DECODING))
 
     @contextmanager
     def _opened(self, system: System) -> Iterator[Model]:
@@ -196,7 +196,8 @@ class _Evaluator:
             return []
         for name in _part(self._given, ("window", "stride")):
             raise OptionError(f"{name} is for the perplexity of a language model over a text without references")
-        used = {"beam": model.options(task, **options).beam} | options
+        resolved = model.options(task, **options)
+        used = {"samples" if resolved.samples else "beam": resolved.width} | options
         row.setup |= {name: _plain(value) for name, value in used.items()}
         sentences = running.decode(model, task, options, row, test_set, self._details, self._on_line)
         alone = [test_set.requests[n] for n in running.chosen_lines(settings.latency, test_set, options.get("seed"))]

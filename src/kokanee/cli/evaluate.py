@@ -15,11 +15,11 @@ import click
 
 from kokanee.cli import files, flags, records
 from kokanee.errors import InputError, OptionError
-from kokanee.options import DECLARED, Request
+from kokanee.options import Request
 from kokanee.results import Result
 from kokanee.runtime import RUNTIME_DECLARED
 from kokanee.tasks.evaluate.sets import TestSet, check_parallel
-from kokanee.tasks.evaluate.settings import SETTINGS, extra
+from kokanee.tasks.evaluate.settings import DECODING, SETTINGS, extra
 from kokanee.values import Glossary
 
 if TYPE_CHECKING:
@@ -29,9 +29,6 @@ MOST_WARNINGS = 10  # printed per system and test set; JSON and the report have 
 
 _FOLDER = click.Path(file_okay=False)
 _FORMS = click.Choice(("table", "json"), case_sensitive=False)
-_DECODING = [
-    name for name, about in DECLARED.items() if about["tasks"] != ["score"] and name not in ("alignment", "record_beam")
-]
 _FLAGS = [
     click.Option(["-m", "--model"], multiple=True, help="A model to evaluate. Repeat it to compare several."),
     click.Option(["--vary"], multiple=True, metavar="OPTION=A,B", help="Run each model with each of these values."),
@@ -47,7 +44,7 @@ _FLAGS = [
     click.Option(["--save-outputs"], type=_FOLDER, help="Write each system's output into this folder."),
     click.Option(["--reporter"], multiple=True, metavar="MODULE:NAME", help="A reporter of your own; or FILE.py:NAME."),
     *flags.declared_flags(SETTINGS, SETTINGS),
-    *flags.declared_flags(DECLARED, _DECODING),
+    *flags.declared_flags(DECODING, DECODING),
 ]  # fmt: skip
 
 
@@ -127,7 +124,7 @@ def _test_sets(given: dict[str, Any]) -> list[TestSet]:
 def _variants(varied: Sequence[str]) -> list[dict[str, Any]]:
     """Every combination of the values, each read as its own flag would read it."""
     context, choices = click.get_current_context(), {}
-    known = {flag.name: flag for flag in context.command.params if flag.name in DECLARED | RUNTIME_DECLARED}
+    known = {flag.name: flag for flag in context.command.params if flag.name in DECODING | RUNTIME_DECLARED}
     for text in varied:
         name, _, values = text.partition("=")
         name = name.lstrip("-").replace("-", "_")

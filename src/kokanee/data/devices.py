@@ -40,7 +40,7 @@ def to_device(sample: Any, device: Any, non_blocking: bool = False) -> Any:
 
     def move(value: Any) -> Any:
         if isinstance(value, np.ndarray) and value.dtype.kind in "biufc":
-            value = torch.from_numpy(np.require(value, requirements="CW"))
+            value = torch.from_numpy(np.require(value, requirements=["C", "W"]))
         if isinstance(value, torch.Tensor):
             return value.to(device, non_blocking=non_blocking)
         return value.to(device) if callable(getattr(value, "to", None)) else value

@@ -46,7 +46,8 @@ class Field:
     optional: bool = False  # examples may all lack it, as they lack targets at inference
 
     def arrays(self, name: str, values: Sequence[Any]) -> dict[str, np.ndarray]:
-        rows, own = [self._row(name, value) for value in values], self.vocabulary and self.vocabulary.ids.get(PAD)
+        rows = [self._row(name, value) for value in values]
+        own = self.vocabulary.ids.get(PAD) if self.vocabulary else None
         if own is not None and self.remap is not None:
             own = self.remap[own]
         padded, mask = pad(rows, (own or 0) if self.padding is None else self.padding, self.left)

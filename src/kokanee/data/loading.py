@@ -8,7 +8,8 @@ from kokanee.data.buckets import Buckets
 from kokanee.data.checks import at_least
 from kokanee.errors import InputError, OptionError
 
-Example, T = TypeVar("Example"), TypeVar("T")
+Example = TypeVar("Example")
+T = TypeVar("T")
 
 
 def _check_size(name: str, examples: Sequence[Any], buckets: Buckets) -> None:

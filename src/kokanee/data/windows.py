@@ -32,7 +32,9 @@ def sliding_windows(length: int, width: int, stride: int) -> Iterator[Window]:
 
 
 def _widths(width: Any) -> Iterator[int]:
-    return cycle([width]) if isinstance(width, Integral) else width if isinstance(width, Iterator) else cycle(width)
+    return (
+        cycle([int(width)]) if isinstance(width, Integral) else width if isinstance(width, Iterator) else cycle(width)
+    )
 
 
 def bptt(

@@ -16,9 +16,13 @@ from kokanee.values import Term
 _TESTS = {"bootstrap": "bs", "randomisation": "ar"}
 
 
+def _code(language: str | None) -> str | None:
+    return standard_code(language) if language else None
+
+
 def text_metrics(settings: Settings, target: str | None) -> dict[str, Any]:
     """Made before decoding starts, so that a missing tokenizer wastes no work."""
-    library, language = extra("sacrebleu.metrics"), ((target and standard_code(target)) or "").partition("-")[0]
+    library, language = extra("sacrebleu.metrics"), (_code(target) or "").partition("-")[0]
     if settings.tokenize not in (None, *library.BLEU.TOKENIZERS):
         raise OptionError(f"tokenize must be one of {', '.join(library.BLEU.TOKENIZERS)}, not {settings.tokenize!r}")
     makers = {
@@ -59,7 +63,7 @@ def wanted_terms(test_set: TestSet, settings: Settings, options: Mapping[str, An
         chosen = declared.merge(shared, request.options)
         terms = [*own, *chosen.get("require", ())]
         if glossary := settings.terms or chosen.get("glossary"):
-            route = Route(*(chosen.get(side) and standard_code(chosen[side]) for side in ("source", "target")))
+            route = Route(_code(chosen.get("source")), _code(chosen.get("target")))
             terms += [Term(m.forms or source[m.start : m.end]) for m in _finder(glossary, route).find(source)]
         wanted.append(list({term.forms: term for term in terms}.values()))
     return wanted

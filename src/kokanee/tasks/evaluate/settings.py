@@ -5,7 +5,7 @@ from importlib import import_module
 from typing import Any
 
 from kokanee.errors import KokaneeError
-from kokanee.options import MAX_TOKENS, declare
+from kokanee.options import DECLARED, MAX_TOKENS, declare
 from kokanee.values import Choice, Flag, Glossary, GlossaryOrFile, Many, Number, Text
 
 TEXT_METRICS = "bleu", "chrf", "ter"
@@ -31,6 +31,12 @@ class Settings:
 
 
 SETTINGS = {setting.name: setting.metadata for setting in fields(Settings)}
+# Only the best output is measured, and reporters say for themselves whether they need attention and beams.
+DECODING = {
+    name: about
+    for name, about in DECLARED.items()
+    if about["tasks"] != ["score"] and name not in ("nbest", "alignment", "record_beam")
+}
 
 
 def extra(module: str) -> Any:
