@@ -168,6 +168,7 @@ def test_long_input_is_refused_or_cut_with_a_warning(made):
     assert refused.id == "a" and "truncate" in refused.error and "beam" in odd.error
     assert len(cut.tokens) == 88 and "was cut" in cut.warnings[0]
     assert task(Classifier, folder, pairs=True, truncate=True).all(f"{long}\t{long}").warnings
+    assert "is empty" in task(Classifier, folder).all("").warnings[0]
     for options in {"layer": 3}, {"pool": "median"}, {"beam": 2}:
         with pytest.raises(OptionError):
             task(Embedder, folder, **options)

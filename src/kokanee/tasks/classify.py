@@ -77,6 +77,8 @@ class Classifier(EncoderTask[Classification]):
             raise ModelError(f"the configuration has {len(self.labels)} labels, but the head has {scores.shape[1]}")
         if self.labels_tokens:
             return self._label_tokens(source, scores[source.content.start : source.content.stop])
+        if not source.content:
+            source.warnings.append("the input is empty, so its label means nothing")
         ranked = sorted(zip(self.labels, scores[0].tolist(), strict=True), key=lambda pair: -pair[1])
         return Classification(*ranked[0], dict(ranked))
 

@@ -129,6 +129,7 @@ let shown = [], first = 0;
 
 function turnTo(start) {
   const view = VIEWS[byId("view").value], last = Math.min(start + PAGE_LINES, shown.length);
+  if (start !== first) scrollTo(0, 0);
   first = start;
   document.querySelector("main").replaceChildren(...shown.slice(first, last).map((line) => lineCard(line, view)));
   byId("legend").replaceChildren(...view.legend());
@@ -143,6 +144,7 @@ function select() {
   const matches = (line) => query === `#${line.line}` || texts(line).some((text) => text.toLowerCase().includes(query));
   const lines = data.lines.filter((line) => line.set === byId("set").value && matches(line));
   shown = lines.map((line) => [key(line), line]).sort(([a], [b]) => a - b || 0).map(([, line]) => line);
+  scrollTo(0, 0);
   turnTo(0);
 }
 
@@ -162,12 +164,8 @@ if (data.lines.length) {
   offer("view", usable(VIEWS));
   for (const id of ["search", "set", "order"]) byId(id).oninput = select;
   byId("view").oninput = () => turnTo(first);
-  for (const [id, step] of [["previous", -PAGE_LINES], ["next", PAGE_LINES]]) {
-    byId(id).onclick = () => {
-      turnTo(first + step);
-      scrollTo(0, 0);
-    };
-  }
+  byId("previous").onclick = () => turnTo(first - PAGE_LINES);
+  byId("next").onclick = () => turnTo(first + PAGE_LINES);
   document.querySelector("nav").hidden = false;
   select();
 }
