@@ -111,7 +111,8 @@ def entities():
     theirs = 32 / timed(peer.generate, **batch, num_beams=4, max_new_tokens=64, prefix_allowed_tokens_fn=allowed)[0]
     ours = len(prompts) / seconds
     print(
-        f"{len(names)} names built in {building:.2f} s; {ours:.0f} inputs/s against transformers' {theirs:.1f}: {ours / theirs:.1f}x"
+        f"{len(names)} names built in {building:.2f} s;",
+        f"{ours:.0f} inputs/s against transformers' {theirs:.1f}: {ours / theirs:.1f}x",
     )
 
 

@@ -78,7 +78,7 @@ def peak_rate(model):
     passes, rows = model.engine._workers[0]._scorer.passes, np.ones((96, 2048), np.float32)
 
     def run():
-        passes.apply("peak", lambda ops, x: [ops.linear(x, weights) for _ in range(100)][0], rows)
+        passes.apply("peak", lambda ops, x: [ops.linear(x, weights) for _ in range(100)][-1], rows)
 
     return 100 * 2 * 96 * 2048 * 256 / min(timed(run)[0] for _ in range(5))
 

@@ -12,7 +12,8 @@ from kokanee.text import faults
 
 BREAKS = "\n\r\t\x0b\x0c\x85\u2028\u2029"
 KEPT = [
-    "🦊", "👩🏽‍🚀", "1️⃣", "🇳🇴", "Dvořák", "Ελλάδα", "東京", "привет мир", "½", "m²", "™", "\u200b", "\ue000", "\x07", "X1",
+    "🦊", "👩🏽‍🚀", "1️⃣", "🇳🇴", "Dvořák", "Ελλάδα", "東京", "привет мир", "½", "m²", "™",
+    "\u200b", "\ue000", "\x07", "X1",
     "https://example.org/a_(b)?c=d#e", "www.example.org/x", "first.last+tag@example.co.uk", "/etc/nginx/nginx.conf",
     r"C:\Program Files\App\run.exe", "~/notes.txt", "src/main.py", "`rm -rf. Now`", "{0}", "{user.name}", "${HOME}",
     "{{ total }}", "%s", "%(count)d", "%1$.2f", "$PATH", "</s>", "<unk>", "<extra_id_0>", "<br/>", "&amp;", "max_size",

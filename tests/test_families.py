@@ -18,7 +18,8 @@ SEARCHES = [
         {"num_beams": 3, "early_stopping": True, "length_penalty": 2.0, "repetition_penalty": 1.3, "min_new_tokens": 5},
         {"beam": 3, "stop": "transformers-early", "length_penalty": 2, "repetition_penalty": 1.3, "min_length": 5},
     ),
-    ({"num_beams": 2, "early_stopping": "never", "no_repeat_ngram_size": 2}, {"beam": 2, "stop": "transformers-never", "no_repeat_ngram_size": 2}),
+    ({"num_beams": 2, "early_stopping": "never", "no_repeat_ngram_size": 2},
+     {"beam": 2, "stop": "transformers-never", "no_repeat_ngram_size": 2}),
     ({"num_beams": 1, "repetition_penalty": 1.5}, {"repetition_penalty": 1.5}),
 ]  # fmt: skip
 

@@ -48,7 +48,8 @@ def test_markup(t5, html, pattern):
 
 @pytest.mark.parametrize(
     "html",
-    ["<!DOCTYPE html>\n<script>if (a<b) say('The house')</script><style>p > b {}</style>", "<p>&nbsp;&#x41;&#66;_1 12</p>",
+    ["<!DOCTYPE html>\n<script>if (a<b) say('The house')</script><style>p > b {}</style>",
+     "<p>&nbsp;&#x41;&#66;_1 12</p>",
      "<pre>The house\n</pre>", "<script>The house", "<div>" * 50_000 + "</div>" * 50_000, "<a " * 30_000],
     ids=lambda html: html[:20],
 )  # fmt: skip

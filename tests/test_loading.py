@@ -61,7 +61,8 @@ def test_a_stale_cache_is_rebuilt(folder):
 
 def test_two_processes_can_fill_the_cache_at_once_without_torch(folder):
     script = (
-        "import sys, kokanee; print(kokanee.load(sys.argv[1]).generate('The house', max_length=6).hypotheses[0].token_scores);"
+        "import sys, kokanee; model = kokanee.load(sys.argv[1]);"
+        "print(model.generate('The house', max_length=6).hypotheses[0].token_scores);"
         "assert not {'torch', 'transformers'} & set(sys.modules)"
     )
     running = [subprocess.Popen([sys.executable, "-c", script, folder], stdout=subprocess.PIPE) for _ in range(2)]
@@ -71,7 +72,7 @@ def test_two_processes_can_fill_the_cache_at_once_without_torch(folder):
 
 def test_a_cache_that_cannot_be_written_says_where(folder, monkeypatch):
     monkeypatch.setenv("KOKANEE_CACHE", str(folder / "config.json"))
-    with pytest.raises(kokanee.ModelError, match="cannot write the cache.*KOKANEE_CACHE"):
+    with pytest.raises(kokanee.ModelError, match=r"cannot write the cache.*KOKANEE_CACHE"):
         kokanee.load(folder)
 
 
@@ -118,7 +119,7 @@ def test_languages_choose_their_opus_mt_model(saved, monkeypatch):
 
     monkeypatch.setattr(hub, "_download", download)
     assert kokanee.load(source="English", target="LA").generate("Good morning").hypotheses
-    with pytest.raises(kokanee.ModelError, match="no OPUS-MT model from en to cy.*no network"):
+    with pytest.raises(kokanee.ModelError, match=r"no OPUS-MT model from en to cy.*no network"):
         kokanee.load(source="en", target="Welsh")
     with pytest.raises(kokanee.ModelError, match="no model file or folder"):
         kokanee.load("/no/such/folder")

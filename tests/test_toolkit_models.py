@@ -64,7 +64,7 @@ def test_refusals(fairseq, tmp_path):
         kokanee.load(files.save_fairseq(tmp_path / "a.pt", state, arch="lstm"))
     for kind in "args", "cfg":
         os.truncate(files.save_fairseq(tmp_path / "a.pt", state, kind), 30_000)
-        with pytest.raises(kokanee.ModelError, match="a.pt is damaged or incomplete"):
+        with pytest.raises(kokanee.ModelError, match=r"a.pt is damaged or incomplete"):
             kokanee.load(tmp_path / "a.pt")
     with pytest.raises(kokanee.OptionError, match="preprocess is not an option of Hugging Face models"):
         kokanee.load(T5_SMALL, preprocess="moses")

@@ -143,7 +143,8 @@ def save_sockeye(folder):
     config = {
         "config_encoder": stack, "config_decoder": stack,
         "config_data": {"data_statistics": {"length_ratio_mean": 1.1, "length_ratio_std": 0.2, "buckets": [(8, 8)]}},
-        "config_embed_source": {"vocab_size": size, "factor_configs": [{"combine": way, "vocab_size": 6} for way, _ in factors]},
+        "config_embed_source": {"vocab_size": size,
+         "factor_configs": [{"combine": way, "vocab_size": 6} for way, _ in factors]},
         "config_embed_target": {"vocab_size": size, "factor_configs": [{"combine": "sum", "vocab_size": 6}]},
     }  # fmt: skip
     (folder / "config").write_text("!ModelConfig\n" + yaml.dump(config))

@@ -18,7 +18,8 @@ __version__ = "0.1.0"
 _ON_DEMAND = {"load": "api", "Model": "api"}
 
 __all__ = [
-    "Cancelled", "Candidate", "Glossary", "Hypothesis", "InputError", "KokaneeError", "Model", "ModelError", "OptionError",
+    "Cancelled", "Candidate", "Glossary", "Hypothesis", "InputError", "KokaneeError", "Model", "ModelError",
+    "OptionError",
     "Phrases", "Piece", "Request", "Result", "Rule", "Search", "Term", "load",
 ]  # fmt: skip
 

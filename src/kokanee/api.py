@@ -18,7 +18,9 @@ from kokanee.options import Options, Request
 from kokanee.results import Counters, Result
 from kokanee.runtime import Runtime
 from kokanee.tasks import translate
+from kokanee.tasks.classify import Classification, Classifier
 from kokanee.tasks.driver import Steps
+from kokanee.tasks.embed import Embedder, Embedding
 from kokanee.tasks.generate import generate
 from kokanee.tasks.planning import Planner
 from kokanee.tasks.score import Target, score
@@ -27,7 +29,8 @@ from kokanee.tasks.stream import in_order
 Input = str | Request | Sequence[int]
 Pair = tuple[Input, Sequence[Target]]  # a source and the targets to score for it
 ModelName = str | os.PathLike[str] | Checkpoint
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 
 def load(
@@ -44,7 +47,7 @@ def load(
     """
     settings = Runtime.checked(runtime, source, target)
     names = [opus_mt(source, target)] if model is None else list(model) if isinstance(model, list | tuple) else [model]
-    members = [read_checkpoint(name, settings) for name in (*names, *settings.ensemble)]  # type: ignore[arg-type]
+    members = [read_checkpoint(name, settings) for name in (*names, *settings.ensemble)]
     if not members:
         raise OptionError("the list of models is empty")
     return Model(members, settings)
@@ -73,7 +76,7 @@ class Model:
             brief = Options(max_length=1, max_length_ratio=0, **request.options)
             self.engine.warm_up(self.planner.job(self.planner.source(request, self.checkpoint.plain, brief), brief))
         else:
-            self.engine.warm_up(PassJob(lambda scorer, _: [scorer.passes.warm_up()], None, 1))
+            self.engine.warm_up(PassJob(lambda scorer, _: scorer.passes.warm_up(), None, 1))
 
     @cached_property
     def planner(self) -> Planner:
@@ -84,7 +87,7 @@ class Model:
         return lru_cache(maxsize=256)(partial(translate.Direction, self.planner))
 
     @overload
-    def translate(self, inputs: str | Request, **options: Any) -> Result: ...  # type: ignore[overload-overlap]
+    def translate(self, inputs: str | Request, **options: Any) -> Result: ...
     @overload
     def translate(self, inputs: Iterable[Input], **options: Any) -> list[Result]: ...
     def translate(self, inputs: Any, **options: Any) -> Result | list[Result]:
@@ -92,7 +95,7 @@ class Model:
         return self._eager("translate", inputs, options)
 
     @overload
-    def generate(self, inputs: str | Request, **options: Any) -> Result: ...  # type: ignore[overload-overlap]
+    def generate(self, inputs: str | Request, **options: Any) -> Result: ...
     @overload
     def generate(self, inputs: Iterable[Input], **options: Any) -> list[Result]: ...
     def generate(self, inputs: Any, **options: Any) -> Result | list[Result]:
@@ -124,6 +127,20 @@ class Model:
     def score_iter(self, pairs: Iterable[Pair | Result], **options: Any) -> Generator[Result, None, None]:
         """For (source, targets) pairs: a result with one hypothesis per target. Each source is encoded once."""
         return self.run(pairs, self.task("score", options))
+
+    def embed(self, inputs: Any, **options: Any) -> Any:
+        """The encoder's states, per token or pooled: an `Embedding`, or a list of them."""
+        return Embedder(self.checkpoint, self.run, options).all(inputs)
+
+    def embed_iter(self, inputs: Iterable[Input], **options: Any) -> Generator[Embedding, None, None]:
+        return Embedder(self.checkpoint, self.run, options).each(inputs)
+
+    def classify(self, inputs: Any, **options: Any) -> Any:
+        """The labels of each text or of its tokens: a `Classification`, or a list of them."""
+        return Classifier(self.checkpoint, self.run, options).all(inputs)
+
+    def classify_iter(self, inputs: Iterable[Input], **options: Any) -> Generator[Classification, None, None]:
+        return Classifier(self.checkpoint, self.run, options).each(inputs)
 
     def transcribe(self, audio: Any, **options: Any) -> Any:
         """Speech to text with a CTC model, from paths or arrays."""

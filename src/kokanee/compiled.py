@@ -19,6 +19,11 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 Record = Any  # one element of a structured array; compiled code reads its fields as attributes
 Pointer = Any  # indexed like an array in compiled code, with no length
 
+# Casts for compiled code, where a narrower number is still an int or a float to the reader.
+int32: Callable[[Any], int] = cast(Any, np.int32)
+int64: Callable[[Any], int] = cast(Any, np.int64)
+float32: Callable[[Any], float] = cast(Any, np.float32)
+
 log = logging.getLogger("kokanee")
 
 # No fastmath: it would reorder sums and assume that nothing is infinite.

@@ -52,7 +52,9 @@ class Runtime:
     @classmethod
     def checked(cls, given: Mapping[str, Any], source: str | None = None, target: str | None = None) -> "Runtime":
         settings = {name: value for name, value in check(given, RUNTIME_DECLARED).items() if value != ()}
-        return cls(**{"threads": usable_cores()} | settings, source=source, target=target, named=frozenset(settings))
+        named = frozenset(settings)
+        settings.setdefault("threads", usable_cores())
+        return cls(**settings, source=source, target=target, named=named)
 
 
 RUNTIME_DECLARED = {setting.name: setting.metadata for setting in fields(Runtime) if setting.metadata}

@@ -39,7 +39,8 @@ def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed
     owner = xxhash.xxh3_64_hexdigest(os.fsencode(checkpoint.files[0].absolute()))
     path = cache_folder() / "weights" / f"{owner}-{backend.layout_name}.packed"
     stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, checkpoint.files)]
-    fingerprint = f"{source_digest('checkpoints/**/*.py', 'backends/*/packing.py')} {stamps} {checkpoint.description} {checkpoint.variant}"
+    code = source_digest("checkpoints/**/*.py", "backends/*/packing.py")
+    fingerprint = f"{code} {stamps} {checkpoint.description} {checkpoint.variant}"
     if found := _read(path, fingerprint):
         return found
 

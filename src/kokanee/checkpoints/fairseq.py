@@ -23,6 +23,14 @@ from kokanee.text.languages import Route, one_pair, standard_code
 
 START, PAD, END = 2, 1, 2
 FIRST_POSITION = 2
+_GENERATION = {
+    "beam": 5,
+    "stop": "fairseq",
+    "min_length": 1,
+    "max_length": 201,
+    "max_length_ratio": 0,
+    "unknown": "keep",
+}
 _ARCHITECTURES = re.compile(r"transformer(_(align|base|iwslt\w*|wmt\w*|vaswani\w*|tiny|lm(?!_mega)\w*))?|m?bart_\w+")
 _UNSUPPORTED = (
     "adaptive_softmax_cutoff", "adaptive_input", "character_embeddings", "no_cross_attention", "cross_self_attention",
@@ -96,16 +104,16 @@ def load(path: Path, runtime: Runtime, beside: Checkpoint | None) -> Checkpoint:
     decoder = stacks["decoder"]
     layer, heads = settings.get("alignment_layer", -1), settings.get("alignment_heads") or decoder.heads.number
     aligning = tuple((layer % decoder.layers, head) for head in range(heads))
-    description = Description(stacks.get("encoder"), decoder, *sizes, alignment_heads=aligning)
-    codecs = [
-        DictionaryCodec.for_side(*side, runtime.preprocess, runtime.postprocess, code)
-        for *side, code in zip(tokens, languages, strict=True)
-    ]
+    description = Description(stacks.get("encoder"), decoder, sizes[0], sizes[1], alignment_heads=aligning)
+    source, target = (
+        DictionaryCodec.for_side(dictionary, runtime.preprocess, runtime.postprocess, language)
+        for dictionary, language in zip(tokens, languages, strict=True)
+    )
     plain = Route(after=(END,)) if "encoder" in stacks else Route(before=(START,))
     return Checkpoint(
-        description, lambda: _weights(Tensors.of(_modern_names(state, kept)), stacks), *codecs, START, END, plain,  # type: ignore[arg-type]
-        one_pair(*languages, plain), files=[path], variant=str(kept), banned=[[PAD]], details={"languages": languages},
-        generation={"beam": 5, "stop": "fairseq", "min_length": 1, "max_length": 201, "max_length_ratio": 0, "unknown": "keep"},
+        description, lambda: _weights(Tensors.of(_modern_names(state, kept)), stacks), source, target, START, END,
+        plain, one_pair(languages[0], languages[1], plain),
+        files=[path], variant=str(kept), banned=[[PAD]], details={"languages": languages}, generation=_GENERATION,
     )  # fmt: skip
 
 

@@ -67,7 +67,7 @@ class Folder:
         special: Sequence[str] = (),
         split_at_whitespace: bool = False,
     ) -> Codec:
-        """tokenizer.json or, without that, a SentencePiece model whose pieces are arranged and followed by `special`."""
+        """tokenizer.json, or else a SentencePiece model with its pieces arranged and followed by `special`."""
         if self.has("tokenizer.json") or not self.has(model):
             with self.file("tokenizer.json") as path:
                 return TokenizersCodec.from_file(path, split_at_whitespace)
@@ -92,7 +92,9 @@ class Folder:
     def generation(self) -> dict[str, Any]:
         theirs = self._generation
         # Their lengths count the start token.
-        ours = {name: max(theirs[name] - 1, 0) for name in ("max_length", "min_length") if name in theirs}
+        ours: dict[str, Any] = {
+            name: max(theirs[name] - 1, 0) for name in ("max_length", "min_length") if name in theirs
+        }
         ours |= {name: theirs[their] for their, name in _OUR_NAMES.items() if their in theirs}
         if "max_length" in ours:
             ours["max_length_ratio"] = 0

@@ -72,18 +72,23 @@ def load(path: Path, runtime: Runtime, beside: Checkpoint | None) -> Checkpoint:
         len(sources) - 1,
         len(targets) - 1,
     )
-    codecs = [
+    source, target = [
         DictionaryCodec.for_side(tokens[0], runtime.preprocess, runtime.postprocess, language)
         for tokens, language in ((sources, runtime.source), (targets, runtime.target))
     ]
     statistics, plain = config["config_data"]["data_statistics"], Route(after=(END,))
     ratio = statistics["length_ratio_mean"] + DEFAULT_DEVIATIONS * statistics["length_ratio_std"]
+    generation = {"beam": 5, "stop": "sockeye", "unknown": "keep"}
     return Checkpoint(
-        description, partial(_weights, parameters, config, description), *codecs, START, END, plain,  # type: ignore[arg-type]
-        Languages(None, None, lambda *_: plain), files=[parameters, folder / "config"],
-        generation={"beam": 5, "stop": "sockeye", "max_length": math.ceil(ratio), "max_length_ratio": ratio, "unknown": "keep"},
-        source_factors=list(map(DictionaryCodec, sources[1:])), target_factors=list(map(DictionaryCodec, targets[1:])),
-        clamps_positions=True, counts_end=True, length_ratio_layers=(config.get("config_length_task") or {}).get("num_layers", 0),
+        description, partial(_weights, parameters, config, description), source, target, START, END, plain,
+        Languages(None, None, lambda *_: plain),
+        files=[parameters, folder / "config"],
+        generation=generation | {"max_length": math.ceil(ratio), "max_length_ratio": ratio},
+        source_factors=list(map(DictionaryCodec, sources[1:])),
+        target_factors=list(map(DictionaryCodec, targets[1:])),
+        clamps_positions=True,
+        counts_end=True,
+        length_ratio_layers=(config.get("config_length_task") or {}).get("num_layers", 0),
         details={name: statistics[name] for name in ("length_ratio_mean", "length_ratio_std")},
     )  # fmt: skip
 

@@ -56,7 +56,8 @@ class TokenBleu:
         precisions = [matches / max(total, 1) for matches, total in zip(self._matches, self._totals, strict=True)]
         length, wanted = self._totals[0], self._reference_length
         brevity = min(1.0, math.exp(1 - wanted / max(length, 1)))
+        percentages = "/".join(f"{100 * precision:.1f}" for precision in precisions)
         return (
-            f"BLEU4 = {100 * brevity * math.prod(precisions) ** 0.25:.2f}, {'/'.join(f'{100 * p:.1f}' for p in precisions)} "
+            f"BLEU4 = {100 * brevity * math.prod(precisions) ** 0.25:.2f}, {percentages} "
             f"(BP={brevity:.3f}, ratio={length / max(wanted, 1):.3f}, syslen={length}, reflen={wanted})"
         )

@@ -23,7 +23,8 @@ def parser(interactive: bool) -> Parser:
     flags.add_argument("--path", required=True, help="checkpoints, separated by colons")
     flags.add_argument("--task", choices=["translation"])
     flags.flags({
-        "-s --source-lang": str, "-t --target-lang": str, "--model-overrides": "{}", "--checkpoint-suffix": "", "--seed": 1,
+        "-s --source-lang": str, "-t --target-lang": str, "--model-overrides": "{}", "--checkpoint-suffix": "",
+        "--seed": 1,
         "--beam": 5, "--nbest": 1, "--max-len-a": 0.0, "--max-len-b": 200, "--min-len": 1, "--lenpen": 1.0,
         "--unkpen": 0.0, "--temperature": 1.0, "--no-repeat-ngram-size": 0, "--unnormalized": False,
         "--match-source-len": False, "--lm-path": str, "--lm-weight": 0.0,
@@ -77,7 +78,8 @@ def load_options(given: Namespace) -> tuple[list[str], dict[str, Any]]:
 
 def search_options(given: Namespace) -> dict[str, Any]:
     options = {
-        "nbest": given.nbest, "length_penalty": 0 if given.unnormalized else given.lenpen, "unknown_penalty": given.unkpen,
+        "nbest": given.nbest, "length_penalty": 0 if given.unnormalized else given.lenpen,
+        "unknown_penalty": given.unkpen,
         "temperature": given.temperature, "no_repeat_ngram_size": given.no_repeat_ngram_size, "match": "tokens",
         "ordered": getattr(given, "constraints", None) == "ordered", "match_source_length": given.match_source_len,
         "alignment": "soft" if given.print_alignment or given.replace_unk is not None else None,

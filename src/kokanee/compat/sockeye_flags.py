@@ -13,8 +13,10 @@ from kokanee.compat.arguments import Parser, runtime_of
 from kokanee.errors import OptionError
 
 OUTPUT_TYPES = (
-    "translation", "score", "translation_with_score", "pair_with_score", "translation_with_factors", "benchmark", "json",
-    "translation_with_alignments", "translation_with_alignment_matrix", "align_plot", "align_text", "beam_store", "moses_nbest",
+    "translation", "score", "translation_with_score", "pair_with_score", "translation_with_factors", "benchmark",
+    "json",
+    "translation_with_alignments", "translation_with_alignment_matrix", "align_plot", "align_text", "beam_store",
+    "moses_nbest",
 )  # fmt: skip
 
 

@@ -55,7 +55,7 @@ def _beam_store(done: Translated, token: Callable[[int], str], normalise: Callab
             "predicted_tokens": [[token(entry.token) for entry in step] for step in steps],
             "parent_ids": [[entry.parent for entry in step] for step in steps],
             "scores": [[-entry.total for entry in step] for step in steps],
-            "normalized_scores": [[normalise(-entry.total, length) for entry in step] for length, step in enumerate(steps, 1)],
+            "normalized_scores": [[normalise(-entry.total, n) for entry in step] for n, step in enumerate(steps, 1)],
         }, sort_keys=True)
         for steps in done.beams or [[]]
     )  # fmt: skip
@@ -92,7 +92,8 @@ def render(
             pairs = np.argwhere(given.sure_align_threshold < best.attention.T)
             return f"{best.text}\t{' '.join(f'{s}-{t}' for s, t in pairs)}"
         case "translation_with_alignment_matrix":
-            head = f"{line.number} ||| {best.text} ||| {best.cost:f} ||| {source} ||| {len(line.words)} ||| {len(best.words)}"
+            fields = line.number, best.text, f"{best.cost:f}", source, len(line.words), len(best.words)
+            head = " ||| ".join(map(str, fields))
             return "\n".join([head, *(" ".join(f"{weight:f}" for weight in row) for row in best.attention.T), ""])
         case "align_text":
             return _grid(line.words, best, given.sure_align_threshold)

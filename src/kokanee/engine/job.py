@@ -38,7 +38,7 @@ class SearchJob(Job[Outcome]):
 
 
 class PassJob(Job[T]):
-    """Retires after one pass. Waiting jobs whose `run` is equal share it: it gets their items, and returns a result each."""
+    """Retires after one pass, shared with waiting jobs of an equal `run`, which maps their items to their results."""
 
     def __init__(self, run: Callable[[Scorer, list[Any]], Sequence[T]], item: Any, rows: int) -> None:
         super().__init__(rows)

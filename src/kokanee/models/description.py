@@ -36,6 +36,9 @@ class Description:
     source_factors: int = 0
     target_factors: int = 0
 
+    def stacks(self) -> dict[str, Stack]:
+        return {side: stack for side, stack in (("encoder", self.encoder), ("decoder", self.decoder)) if stack}
+
 
 def late_heads(decoder: Stack) -> tuple[tuple[int, int], ...]:
     """Every head of the two layers before the last, which align best in T5 and Flan-T5."""

@@ -77,7 +77,8 @@ class PageTable:
             own, self._prompts = grown(old.own_pages, slots, own_pages), grown(self._prompts, slots)
             self.layout = old._replace(
                 own_pages=own, own_lengths=grown(old.own_lengths, slots),
-                source_pages=grown(old.source_pages, slots, source_pages), source_lengths=grown(old.source_lengths, slots),
+                source_pages=grown(old.source_pages, slots, source_pages),
+                source_lengths=grown(old.source_lengths, slots),
                 cell_positions=grown(old.cell_positions, slots, PAGE * own.shape[1]),
                 shortlists=grown(old.shortlists, slots, listed), watched=grown(old.watched, slots),
             )  # fmt: skip

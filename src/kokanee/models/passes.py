@@ -84,9 +84,9 @@ class Passes:
         """Apply one of the model's linear weights."""
         return self.apply(name, partial(_linear, self.model, name), features)
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> list[np.ndarray]:
         """Load or compile the kernels."""
-        self.apply("nothing", lambda _, x: x, np.zeros((1, 1), np.float32))
+        return [self.apply("nothing", lambda _, x: x, np.zeros((1, 1), np.float32))]
 
     def _on_rows(self, key: Hashable, function: Callable[[Operations, Rows], Rows], features: np.ndarray) -> Rows:
         with self._slots([(0, 0)]):

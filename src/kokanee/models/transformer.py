@@ -28,7 +28,7 @@ class Transformer:
 
     def __init__(self, description: Description, weights: Mapping[str, Packed]) -> None:
         self.description, self.weights = description, _Weights(weights)
-        stacks = [stack for stack in (description.encoder, description.decoder) if stack]
+        stacks = description.stacks().values()
         # The encoder borrows the first layer of the source's pages, so that must fit its heads too.
         heads = Heads(max(stack.heads.number for stack in stacks), max(stack.heads.size for stack in stacks), 1.0)
         self.cache_shape = description.decoder.layers if description.decoder else 1, heads

@@ -1,10 +1,11 @@
 """Avoid lists: an Aho-Corasick automaton, over spelled bytes for words or over token ids."""
 
 from collections.abc import Sequence
+from itertools import pairwise
 
 import numpy as np
 
-from kokanee.compiled import Record, address, kernel, pointer, record
+from kokanee.compiled import Record, address, int64, kernel, pointer, record
 from kokanee.search.spelling import BOUNDARY, OTHER, SPACE, WORD
 from kokanee.search.state import I32, U8
 from kokanee.search.trie import TRIE_NODE, build_trie, child_of
@@ -22,7 +23,7 @@ class AvoidList:
         edges = trie["parent"].astype(np.int64) << 32 | trie["symbol"]
         edges[0] = -1
         level_starts = np.searchsorted(trie["depth"], np.arange(2, trie["depth"][-1] + 2))
-        for first, last in zip(level_starts, level_starts[1:], strict=False):
+        for first, last in pairwise(level_starts):
             nodes = np.arange(first, last)
             suffixes = fallback[trie["parent"][nodes]].astype(np.int64)
             while len(nodes):
@@ -47,20 +48,20 @@ def _feed(automaton: Record, state: int, symbol: int) -> int:
         child = child_of(trie, state, symbol)
         if child >= 0 or state == 0:
             return max(child, 0)
-        state = np.int64(links[state].fallback)
+        state = int64(links[state].fallback)
 
 
 @kernel
 def follow_avoid(request: Record, node: Record, token: int) -> bool:
     """Move the node's states on by a token. Says whether that completes an avoided phrase."""
-    hit, node.brink, start_edge = False, False, np.int64(node.edge)
+    hit, node.brink, start_edge = False, False, int64(node.edge)
     for index in range(request.avoid_count):
-        automaton, state, edge = request.avoid[index], np.int64(node.avoid_states[index]), start_edge
+        automaton, state, edge = request.avoid[index], int64(node.avoid_states[index]), start_edge
         links = pointer(automaton.links, LINK)
         if automaton.by_words:
             starts, spelled = pointer(request.spelling_starts, I32), pointer(request.spelling_bytes, U8)
             for place in range(starts[token], starts[token + 1]):
-                symbol = np.int64(spelled[place])
+                symbol = int64(spelled[place])
                 if symbol in (WORD, OTHER):
                     if (symbol == WORD) == (edge == WORD):
                         continue
@@ -72,7 +73,7 @@ def follow_avoid(request: Record, node: Record, token: int) -> bool:
                 state = _feed(automaton, state, symbol)
                 hit |= links[state].hit
             node.edge = edge
-            node.brink |= edge == WORD and links[_feed(automaton, state, np.int64(BOUNDARY))].hit
+            node.brink |= edge == WORD and links[_feed(automaton, state, int64(BOUNDARY))].hit
         else:
             state = _feed(automaton, state, token)
             hit |= links[state].hit

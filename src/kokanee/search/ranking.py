@@ -7,7 +7,7 @@ terms sort candidates into banks. A plain beam is one group with one bank.
 import numpy as np
 
 from kokanee.backends.base import Queries
-from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, int64, kernel, pointer
 from kokanee.search.rules import follow, free_token
 from kokanee.search.state import I32, NODE, NONE, SOCKEYE
 from kokanee.search.terms import attended_terms, begins_only, open_terms
@@ -22,7 +22,7 @@ def _candidate(
     request: Record, queries: Queries, first: int, row: int, place: int, out: Pointer, path: Pointer
 ) -> bool:
     """Write to `out[0]` the candidate at `place` in a row's answer. Says whether the rules allow it."""
-    if not follow(request, request.live_first + row, np.int64(queries.tokens[first + row, place]), out, path):
+    if not follow(request, request.live_first + row, int64(queries.tokens[first + row, place]), out, path):
         return False
     node = out[0]
     node.score = 0 if free_token(request, node.length - 1) != NONE else queries.scores[first + row, place]
@@ -138,7 +138,7 @@ def rank_chosen(request: Record, queries: Queries, first: int, out: Pointer, pat
     """The candidates that a search written in Python has chosen."""
     choices, count = pointer(request.choices, I32), 0
     for index in range(choices[0]):
-        row, place = np.int64(choices[1 + 2 * index]), np.int64(choices[2 + 2 * index])
+        row, place = int64(choices[1 + 2 * index]), int64(choices[2 + 2 * index])
         count += _candidate(request, queries, first, row, place, _from(out, count), path)
     return count
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kokanee.backends.base import BREAKS, JOINS
-from kokanee.compiled import Pointer, Record, kernel, pointer
+from kokanee.compiled import Pointer, Record, int64, kernel, pointer
 from kokanee.search.avoid import follow_avoid
 from kokanee.search.state import FAIRSEQ, I32, NODE, NONE
 from kokanee.search.terms import TERM_NODE, follow_terms, needs_boundary, open_terms, starts_word
@@ -40,7 +40,7 @@ def _uniform(seed: int, sample: int, position: int, attempt: int) -> float:
 
 @kernel
 def redraw(request: Record, node: Record, query: Record) -> None:
-    query.draw = _uniform(request.seed, np.int64(node.sample), np.int64(node.length), np.int64(query.bans))
+    query.draw = _uniform(request.seed, int64(node.sample), int64(node.length), int64(query.bans))
 
 
 @kernel
@@ -49,7 +49,7 @@ def _restrict(query: Record, ids: Pointer, end: int) -> int:
     if query.allows < 0:
         query.allows = end - query.allow
         return end
-    kept, other = np.int64(query.allow), np.int64(query.allow + query.allows)
+    kept, other = int64(query.allow), int64(query.allow + query.allows)
     for place in range(query.allow, query.allow + query.allows):
         while other < end and ids[other] < ids[place]:
             other += 1
@@ -93,7 +93,7 @@ def _write_allowed(request: Record, node: Record, query: Record, ids: Pointer, a
     if request.term_count:
         term = pointer(request.term_nodes, TERM_NODE)[node.term_state]
         if term.bound and not term.ending & open_terms(request, node.done):
-            at = _restrict(query, ids, _term_tokens(request, node, np.int64(node.term_state), ids, at))
+            at = _restrict(query, ids, _term_tokens(request, node, int64(node.term_state), ids, at))
         elif term.bound and needs_boundary(request, node):
             query.ban_classes = JOINS
     return at
@@ -140,15 +140,15 @@ def write_query(
     query.allow, query.allows, query.wants, query.repeats, query.bans = at, -1, 0, 0, 0
     query.ban_classes = query.want_classes = 0
 
-    forced = forced_token(request, np.int64(node.length))
+    forced = forced_token(request, int64(node.length))
     if forced != NONE:
         ids[at], query.allows, query.sample, query.renormalise = forced, 1, False, False
         return
     at = query.want = _write_allowed(request, node, query, ids, at, outside)
     if request.term_count:
-        at = _term_tokens(request, node, np.int64(node.term_state), ids, at)
+        at = _term_tokens(request, node, int64(node.term_state), ids, at)
         if node.term_state:
-            at = _term_tokens(request, node, np.int64(0), ids, at)
+            at = _term_tokens(request, node, int64(0), ids, at)
         query.wants, query.want_classes = at - query.want, BREAKS if needs_boundary(request, node) else 0
     query.repeat = query.ban = at
     if request.ngram or request.repetition_penalty != 1:
@@ -185,19 +185,19 @@ def follow(request: Record, parent: int, token: int, child: Pointer, path: Point
     fine = True
     if request.allowed and node.allowed_state != NONE and (before.length or request.first_token == NONE):
         trie = pointer(request.allowed, TRIE_NODE)
-        node.allowed_state = child_of(trie, np.int64(node.allowed_state), token)
+        node.allowed_state = child_of(trie, int64(node.allowed_state), token)
         if node.ends and token != request.end and node.allowed_state != NONE:
-            fine = child_of(trie, np.int64(node.allowed_state), np.int64(request.end)) != NONE
+            fine = child_of(trie, int64(node.allowed_state), int64(request.end)) != NONE
     if request.allowed and node.allowed_state == NONE:
         return False
     if request.avoid_count:
         hit = follow_avoid(request, node, token) or (node.brink and (node.ends or request.sampling))
-        forced = forced_token(request, np.int64(before.length)) != NONE
+        forced = forced_token(request, int64(before.length)) != NONE
         node.broken |= hit and forced and not node.ends
         fine &= not hit or (forced and not node.ends)
     if request.term_count:
-        follow_terms(request, node, np.int64(before.token), token, path)
+        follow_terms(request, node, int64(before.token), token, path)
         if node.ends and token != request.end:
-            follow_terms(request, node, token, np.int64(request.end), path)
+            follow_terms(request, node, token, int64(request.end), path)
         fine &= not node.ends or open_terms(request, node.done) == 0
     return fine

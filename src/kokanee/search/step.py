@@ -3,7 +3,7 @@
 import numpy as np
 
 from kokanee.backends.base import Queries
-from kokanee.compiled import Pointer, Record, entry, kernel, pointer
+from kokanee.compiled import Pointer, Record, entry, int64, kernel, pointer
 from kokanee.search.ranking import rank_beam, rank_chosen, rank_samples
 from kokanee.search.rules import follow, redraw, write_query
 from kokanee.search.state import (
@@ -57,7 +57,7 @@ def _ban_avoided(request: Record, queries: Queries, first: int, spare: Pointer, 
         query, parent = queries.rows[first + row], request.live_first + row
         room = query.allow + request.ids_per_row - query.ban
         for place in range(query.ranked if query.allows != 1 else 0):
-            token = np.int64(queries.tokens[first + row, place])
+            token = int64(queries.tokens[first + row, place])
             if query.bans < room and token != request.end and not follow(request, parent, token, spare, path):
                 queries.ids[query.ban + query.bans] = token
                 query.bans += 1
@@ -72,7 +72,7 @@ def _finish(request: Record, candidate: Record) -> None:
     trail, index = pointer(request.trail, NODE), request.nodes
     trail[index] = candidate
     node = trail[index]
-    node.final = _normalised(request, node.total, np.int64(node.length))
+    node.final = _normalised(request, node.total, int64(node.length))
     before, node.next = NONE, request.finished_first
     for _ in range(request.finished):
         if trail[node.next].final < node.final:
@@ -148,8 +148,8 @@ def _may_stop(request: Record) -> bool:
     for index in range(request.live_first, request.live_first + request.live):
         best = max(best, trail[index].total)
     hopeful = request.stop == TRANSFORMERS_NEVER and request.alpha > 0
-    length = np.int64(request.max_length if hopeful else trail[request.live_first].length)
-    return _normalised(request, best, length) <= _finished(request, np.int64(request.beam - 1)).final
+    length = int64(request.max_length if hopeful else trail[request.live_first].length)
+    return _normalised(request, best, length) <= _finished(request, int64(request.beam - 1)).final
 
 
 @entry
@@ -161,11 +161,11 @@ def advance(
     ranked, path = pointer(candidates.ctypes.data, NODE), pointer(history.ctypes.data, I32)
     asking = over = 0
     for span in spans:
-        request, first = requests[span.slot], np.int64(span.first)
-        if request.asking and request.avoid_count and not request.choices:
-            if _ban_avoided(request, queries, first, ranked, path):
-                asking += 1
-                continue
+        request, first = requests[span.slot], int64(span.first)
+        reviews = request.asking and request.avoid_count and not request.choices
+        if reviews and _ban_avoided(request, queries, first, ranked, path):
+            asking += 1
+            continue
         if request.asking:
             if request.choices:
                 count = rank_chosen(request, queries, first, ranked, path)

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kokanee.backends.base import BREAKS, JOINS
-from kokanee.compiled import Pointer, Record, kernel, pointer, record
+from kokanee.compiled import Pointer, Record, int64, kernel, pointer, record
 from kokanee.search.spelling import ENDS_WORD
 from kokanee.search.state import FAIRSEQ, NODE, U8
 from kokanee.search.trie import TRIE_NODE, build_trie, child_of
@@ -74,18 +74,18 @@ def needs_boundary(request: Record, node: Record) -> bool:
 def follow_terms(request: Record, node: Record, before: int, token: int, path: Pointer) -> None:
     """Move the node on by a token that comes after `before`. The longest term wins, and none overlap."""
     trie, nodes = pointer(request.term_trie, TRIE_NODE), pointer(request.term_nodes, TERM_NODE)
-    state = np.int64(node.term_state)
+    state = int64(node.term_state)
     length = trie[state].depth + 1
     path[length - 1] = token
     while state:
         path[trie[state].depth - 1] = trie[state].symbol
-        state = np.int64(trie[state].parent)
+        state = int64(trie[state].parent)
     start = 0
     while start < length:
         wanted, end, matched, state = open_terms(request, node.done), start, 0, 0
         if starts_word(request, path[start - 1] if start else before, path[start]) or (start == 0 and length > 1):
             while end < length:
-                child = child_of(trie, state, np.int64(path[end]))
+                child = child_of(trie, state, int64(path[end]))
                 if child < 0 or not nodes[child].below & wanted:
                     break
                 state, end = child, end + 1
@@ -104,7 +104,7 @@ def follow_terms(request: Record, node: Record, before: int, token: int, path: P
         start, state = start + max(1, trie[matched].depth), 0
         if request.stop == FAIRSEQ and not request.by_words and not matched and start < length:
             # fairseq tries only the new token, and not on the term that it has just abandoned.
-            begun = nodes[max(0, child_of(trie, 0, np.int64(path[0])))].below & wanted
+            begun = nodes[max(0, child_of(trie, 0, int64(path[0])))].below & wanted
             start = length if token == path[0] and begun & (begun - 1) == 0 else length - 1
     node.term_state, node.bank = state, trie[state].depth
     for index in range(request.term_count):

@@ -5,7 +5,7 @@ from itertools import chain
 
 import numpy as np
 
-from kokanee.compiled import Pointer, kernel, record
+from kokanee.compiled import Pointer, int64, kernel, record
 
 # Nodes are in breadth-first order, so a node's children are consecutive and sorted. The root is 0.
 TRIE_NODE = record(symbol="i4", parent="i4", first="i4", children="i4", depth="i4", sequence="i4")
@@ -37,7 +37,7 @@ def build_trie(sequences: Sequence[Sequence[int]]) -> tuple[np.ndarray, np.ndarr
 @kernel
 def child_of(trie: Pointer, node: int, symbol: int) -> int:
     """The child by this symbol, or -1."""
-    low = np.int64(trie[node].first)
+    low = int64(trie[node].first)
     high = end = low + trie[node].children
     while low < high:
         middle = (low + high) // 2

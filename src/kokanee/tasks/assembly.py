@@ -109,7 +109,9 @@ def assemble(parts: Sequence[str | Passage], options: Options, codec: Codec) -> 
         token_scores = [value for found in chosen for value in found.token_scores]
         alignment = _joined_alignment(segments, chosen, options.alignment) if options.alignment else None
         hypotheses.append(Hypothesis(text, tokens, score, token_scores, alignment))
-    warnings = [warning for owner in (*passages, *results) for warning in owner.warnings]
+    warnings = [w for passage in passages for w in passage.warnings] + [
+        w for result in results for w in result.warnings
+    ]
     record = [step for result in results for step in result.beam_record or ()] if options.record_beam else None
     source_tokens = [token for result in results for token in result.source_tokens]
     best = hypotheses[0]

@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
+from itertools import pairwise
 
 import numpy as np
 import regex
@@ -20,7 +21,7 @@ _UNIT = regex.compile(rf"(\s*)({WORD_CHARACTER}+|\X|$)", regex.V1)
 def kept_units(run: Run, start: int, end: int, cuts: Sequence[int]) -> Iterator[Unit]:
     """Text that is not translated, cut wherever a tag stands in it."""
     places = [start, *cuts[bisect_right(cuts, start) : bisect_left(cuts, end)], end] if start < end else []
-    for first, last in zip(places, places[1:], strict=False):
+    for first, last in pairwise(places):
         yield Unit("", run.html(first, last), (first, last), np.array([first]), _WHOLE)
 
 

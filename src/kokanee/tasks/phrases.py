@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import cached_property
+from itertools import pairwise
 from typing import NamedTuple
 
 from kokanee.checkpoints.checkpoint import Checkpoint
@@ -110,11 +111,9 @@ class PhraseCompiler:
 def _clashes(phrases: Phrases, required: Sequence[Term]) -> frozenset[str]:
     """The avoided phrases, in lower case, that a required form contains."""
     avoided = phrases.compiled("lower", lambda: frozenset(map(words.lower, phrases.texts)))
-    found = set()
+    found: set[str] = set()
     for form in (words.lower(form) for term in required for form in term.forms):
-        inside = [
-            words.is_word_character(a) and words.is_word_character(b) for a, b in zip(form, form[1:], strict=False)
-        ]
+        inside = [words.is_word_character(a) and words.is_word_character(b) for a, b in pairwise(form)]
         cuts = [0, *(place + 1 for place, joined in enumerate(inside) if not joined), len(form)]
         found |= avoided & {form[start:end] for n, start in enumerate(cuts) for end in cuts[n + 1 : n + 64]}
     return frozenset(found)

@@ -109,7 +109,7 @@ class Planner(Reader):
             rules=(*options.rules, _CallbackRule(options, source.id)) if options.allowed_tokens else options.rules,
             seed=_seed(options, source) if options.samples else 0,
             has_factors=description.target_factors > 0,
-            expected_length=options.brevity_ratio * (len(source.tokens) if self.checkpoint.counts_end else len(source.content)),
+            expected_length=options.brevity_ratio * len(source.tokens if self.checkpoint.counts_end else source.content),
             request_id=source.id,
         )  # fmt: skip
         if description.encoder is None and plan.watches_source:

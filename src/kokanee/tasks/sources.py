@@ -87,11 +87,13 @@ class Reader:
     def target(self, given: str | Sequence[int] | Request, route: Route) -> transformer.Source:
         """An output to score. Text gets the model's own first and end tokens; a language model's text gets none."""
         checkpoint, request = self.checkpoint, given if isinstance(given, Request) else Request(given)
-        content, before, after = request.text, [], []
-        if isinstance(content, str):
+        before, after = [], []
+        if not isinstance(request.text, str):
+            content = list(request.text)
+        else:
             before = list(checkpoint.target_before) if route.first_token is None else [route.first_token]
             after = [checkpoint.end_token] if checkpoint.ends_targets else []
-            content = _encode(checkpoint.target, content)
+            content = _encode(checkpoint.target, request.text)
         factors = _factors(checkpoint.target_factors, request.options.get("factors", ()), len(content), "target")
         tokens = _checked([*before, *content, *after], checkpoint.description.target_vocabulary, "target")
         return transformer.Source(tokens, [before + stream + after for stream in factors])

@@ -11,7 +11,8 @@ from kokanee.engine.engine import Engine
 from kokanee.engine.job import Job
 from kokanee.tasks.driver import Driver, Steps, Task
 
-Item, T = TypeVar("Item"), TypeVar("T")
+Item = TypeVar("Item")
+T = TypeVar("T")
 
 JOBS_PER_THREAD = 320  # enough to keep a batch full
 READ_AHEAD = 32  # inputs read but not yet started
@@ -23,7 +24,8 @@ class _Reader:
 
     def __init__(self, items: Iterable[Any], wake: Callable[[], None]) -> None:
         self.items: deque[Any] = deque()
-        self.finished, self.error = False, None
+        self.finished = False
+        self.error: BaseException | None = None
         self._wake, self._room, self._stopped = wake, threading.Event(), False
         if isinstance(items, list | tuple):
             self.items, self.finished = deque(items), True
@@ -42,7 +44,7 @@ class _Reader:
                 if self._stopped:
                     break
         except BaseException as error:  # raised again once the results before it are out
-            self.error: BaseException | None = error
+            self.error = error
         self.finished = True
         self._wake()
 

@@ -31,7 +31,7 @@ REMEMBERED_SEGMENTS = 4096
 PLACEMENT_TRIALS = 32  # sentences in which a required term with no source is tried
 
 
-def defaults(generation: Given) -> Given:
+def defaults(generation: Given) -> dict[str, Any]:
     """Of the checkpoint's own settings, only those that it cannot work without are kept."""
     kept = {name: value for name, value in generation.items() if name in ("first_token", "last_token", "renormalise")}
     return kept | {
@@ -76,7 +76,7 @@ class Translator:
         if len(request.text) > MAX_CHARACTERS:
             raise InputError(f"the text has {len(request.text)} characters, and the limit is {MAX_CHARACTERS}")
 
-        finder = options.glossary and _finder(options.glossary, direction.route)
+        finder = term_finder(options.glossary, direction.route) if options.glossary else None
         parts = markup.parse(request.text) if options.format == "html" else [markup.Run("", request.text, [], {})]
         passages = [
             part if isinstance(part, str) else self._passage(part, direction, finder, options) for part in parts
@@ -146,7 +146,7 @@ class Translator:
         return segment.task
 
 
-def _finder(glossary: Glossary, route: Route) -> TermFinder:
+def term_finder(glossary: Glossary, route: Route) -> TermFinder:
     def build() -> TermFinder:
         if glossary.path is None:
             return TermFinder(glossary.entries)

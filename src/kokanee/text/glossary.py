@@ -7,7 +7,7 @@ import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import regex
 
@@ -34,6 +34,10 @@ def _any_token() -> regex.Pattern[str]:
     return regex.compile(WORD_CHARACTER + r"+|\S", regex.V1)
 
 
+def _tokenizer(text: str) -> Any:
+    return _ASCII_TOKEN if text.isascii() else _any_token()
+
+
 def _key(words: Iterable[str]) -> str:
     key = " ".join(words)
     return key if key.isascii() else unicodedata.normalize("NFC", key).replace("’", "'")
@@ -46,14 +50,14 @@ class TermFinder:
         self._entries: dict[str, list[Entry]] = {}
         self._longest: dict[str, int] = {}  # words, by first word
         for entry in entries:
-            words = (_ASCII_TOKEN if entry[0].isascii() else _any_token()).findall(lower(entry[0]))
+            words = _tokenizer(entry[0]).findall(lower(entry[0]))
             first = _key(words[:1])
             self._entries.setdefault(_key(words), []).append(entry)
             self._longest[first] = max(len(words), self._longest.get(first, 0))
 
     def find(self, text: str) -> list[Match]:
         """In the text's order. Where terms overlap, the longest wins."""
-        tokens = list((_ASCII_TOKEN if text.isascii() else _any_token()).finditer(lower(text)))
+        tokens = list(_tokenizer(text).finditer(lower(text)))
         words, found = [token[0] for token in tokens], []
         for first, word in enumerate(words):
             for last in range(first, min(first + self._longest.get(_key([word]), 0), len(words))):

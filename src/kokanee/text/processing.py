@@ -105,7 +105,7 @@ def preprocessor(step: str | Step, language: str | None) -> Step:
     try:
         return makers[name](*arguments)
     except (KeyError, TypeError):
-        forms = "moses[:LANGUAGE], bpe:CODES[:VOCABULARY:THRESHOLD], fastbpe:CODES, sentencepiece:MODEL, chinese-chars, chars"
+        forms = "moses[:LANGUAGE], [fast]bpe:CODES[:VOCABULARY:THRESHOLD], sentencepiece:MODEL, chinese-chars, chars"
         raise OptionError(f"preprocess: {step!r} is none of {forms}") from None
 
 

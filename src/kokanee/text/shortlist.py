@@ -84,7 +84,8 @@ def build_shortlist(
 ) -> Shortlist:
     """The most frequent targets are always listed. Each source token adds the others that it is most tied to."""
     source_counts, target_counts = np.zeros(sizes[0]), np.zeros(sizes[1])
-    keys, counts, waiting, size = np.zeros(0, np.int64), np.zeros(0), [], 0
+    keys: np.ndarray = np.zeros(0, np.int64)
+    counts, waiting, size = np.zeros(0), list[np.ndarray](), 0
 
     def merge() -> tuple[np.ndarray, np.ndarray]:
         merged, which = np.unique(np.concatenate([keys, *waiting]), return_inverse=True)

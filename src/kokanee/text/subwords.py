@@ -98,7 +98,7 @@ class SentencePieceCodec(Codec):
         self._whole = re.compile("(" + "|".join(re.escape(t) for t in whole + tags if t in self._ids) + ")")
 
     def encode(self, text: str) -> list[int]:
-        pieces = []
+        pieces: list[str] = []
         for index, part in enumerate(self._whole.split(text)):
             pieces += [part] if index % 2 else self._model.encode(part, out_type=str)
         return [self._ids.get(piece, self.unknown) for piece in pieces]

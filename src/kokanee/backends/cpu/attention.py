@@ -34,7 +34,7 @@ from kokanee.backends.cpu.vectors import (
     splat,
     store,
 )
-from kokanee.compiled import Pointer, Record, kernel, pointer
+from kokanee.compiled import Pointer, Record, float32, kernel, pointer
 
 WIDE = ISA.panel
 HEADS_AHEAD = 2  # how far the cache is prefetched
@@ -97,7 +97,9 @@ def _unseen(run: Record, first: int, rows: int, page: int) -> bool:
 
 
 @kernel
-def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int, kind: np.dtype, item: int) -> None:
+def _attend_head(
+    run: Record, op: Record, span: Record, following: Record, head: int, scratch: int, kind: np.dtype, item: int
+) -> None:
     causal = op.mode & CAUSAL
     table, lengths = (run.own_pages, run.own_lengths) if causal else (run.source_pages, run.source_lengths)
     pages, length = pointer(table.address + span.slot * table.stride, I32), pointer(lengths.address, I32)[span.slot]
@@ -116,6 +118,12 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
     if not op.mode & (MIX | WATCH):
         return
 
+    # The last heads prefetch the first heads of the following request.
+    wraps = head + HEADS_AHEAD >= op.heads
+    later = pointer(table.address + following.slot * table.stride, I32) if wraps else pages
+    later_pages = (pointer(lengths.address, I32)[following.slot if wraps else span.slot] - 1) // PAGE
+    step = (HEADS_AHEAD - op.heads * wraps) * block
+
     stride = round_up(length, PAGE)
     mixed = scratch + 4 * QUERY_ROWS * size
     totals = mixed + 4 * QUERY_ROWS * size
@@ -123,7 +131,7 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
     queries = pointer(scratch, F32)
     for first in range(span.first, end, QUERY_ROWS):
         rows = min(QUERY_ROWS, end - first)
-        ahead = HEADS_AHEAD * block // item if first + rows == end else 0
+        last = first + rows == end
         for row in range(rows):
             x = pointer(row_address(run, op.source, first + row) + 4 * head * op.size, F32)
             write_query(x, op.size, op.scale, scratch + 4 * row * size, item, mixed)
@@ -132,6 +140,7 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
         for page in range(stride // PAGE):
             if not (causal and _unseen(run, first, rows, page)):
                 keys = pointer(base + pages[page] * page_bytes, kind)
+                ahead = last * (step + (later[min(page, later_pages)] - pages[page]) * page_bytes) // item
                 score_tile(rows, queries, keys, size, pointer(scores + 4 * page * PAGE, F32), stride, ahead)
         for row in range(rows):
             weights = pointer(scores + 4 * row * stride, F32)
@@ -151,6 +160,7 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
             for row in range(rows if item == 1 else 0):
                 scales = pointer(base + pages[page] * page_bytes - SCALE_BYTES // 2, F32)
                 store(shares, row * stride, load(shares, row * stride) * load(scales, 0))
+            ahead = last * (step + (later[min(page, later_pages)] - pages[page]) * page_bytes) // item
             while i < size:
                 values, sums = pointer(start + i * item, kind), pointer(mixed + 4 * i, F32)
                 if size - i >= WIDE:
@@ -160,7 +170,7 @@ def _attend_head(run: Record, op: Record, span: Record, head: int, scratch: int,
                     narrow_value_tile(rows, shares, stride, values, count, size, sums, ahead)
                     i += LANES
         for row in range(rows):
-            factor = np.float32(1) / pointer(totals, F32)[row]
+            factor = float32(1) / pointer(totals, F32)[row]
             _write(run, op, first + row, head, pointer(mixed + 4 * row * size, F32), factor)
 
 
@@ -175,4 +185,4 @@ def attend(run: Record, op: Record, part: int, parts: int, scratch: int, kind: n
             continue
         for head in range(op.heads) if by_request else share(op.heads, part, parts):
             if not by_request or pointer(op.extra, F32)[head]:
-                _attend_head(run, op, span, head, scratch, kind, item)
+                _attend_head(run, op, span, spans[min(request + 1, run.requests - 1)], head, scratch, kind, item)

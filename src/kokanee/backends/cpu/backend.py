@@ -81,7 +81,7 @@ class CpuLane:
         self._board = np.zeros(BOARD_WORDS, np.int64)
         self._pass = np.zeros(1, tape.PASS)
         self._addresses = address(self._board), address(self._pass)
-        self._header = self._pass.view(np.int64)[: tape.PASS.names.index("spans")]
+        self._header = self._pass.view(np.int64)[: tape.PASS_HEADER]
         self._scratch = Memory()
         self._bound: dict[str, np.ndarray] = {}
         self._selecting = np.zeros(1, tape.OPERATION)

@@ -28,7 +28,7 @@ from kokanee.backends.cpu.vectors import (
     store_rounded,
     store_rounded_column,
 )
-from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, float32, int32, int64, kernel, pointer
 
 OFFSET = ISA.activation_offset
 
@@ -49,7 +49,7 @@ def _scale_for(x: Pointer, size: int, rotate: bool, out: Pointer) -> float:
         value = hadamard(value) if rotate else value
         store(out, i, value)
         top = larger(top, absolute(value))
-    return lane_max(top) / np.float32(127)
+    return lane_max(top) / float32(127)
 
 
 @kernel
@@ -70,11 +70,9 @@ def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int,
     scales[lane], scales[PAGE + lane] = key_scale, value_scale
     for i in range(0, size, LANES):
         store_rounded_column(
-            pointer(keys, U8), i * PAGE + 4 * lane, load(key_copy, i) * (np.float32(1) / key_scale), OFFSET
+            pointer(keys, U8), i * PAGE + 4 * lane, load(key_copy, i) * (float32(1) / key_scale), OFFSET
         )
-        store_rounded(
-            pointer(keys, U8), (PAGE + lane) * width + i, load(value_copy, i) * (np.float32(1) / value_scale), 0
-        )
+        store_rounded(pointer(keys, U8), (PAGE + lane) * width + i, load(value_copy, i) * (float32(1) / value_scale), 0)
 
 
 @kernel
@@ -87,11 +85,11 @@ def write_query(x: Pointer, size: int, scale: float, out: int, item: int, spare:
     width, copy, total = round_up(size, LANES), pointer(spare, F32), splat(0)
     step = _scale_for(x, size, True, copy)
     for i in range(0, size, LANES):
-        value = load(copy, i) * (np.float32(1) / step)
+        value = load(copy, i) * (float32(1) / step)
         store_rounded(pointer(out, U8), i, value, 0)
         total = total + ((value + ROUNDER) - ROUNDER)
     pointer(out + width, F32)[0] = step * scale / LANES  # the two rotations multiply the product by 16
-    pointer(out + width, I32)[1] = -OFFSET * np.int32(lane_sum(total))
+    pointer(out + width, I32)[1] = -OFFSET * int32(lane_sum(total))
 
 
 @kernel
@@ -110,7 +108,7 @@ def recur(run: Record, op: Record, request: int, stored: np.dtype) -> None:
         forget, inputs, out = row_of(run, op.source, row), row_of(run, op.other, row), row_of(run, op.target, row)
         cell, before = pointer(run.cells.address, I32)[row], pointer(run.previous_cells.address, I32)[row]
         new, old = (
-            _state(run, op, span.slot, np.int64(cell), stored),
+            _state(run, op, span.slot, int64(cell), stored),
             _state(run, op, span.slot, max(before, 0), stored),
         )
         for i in range(0, op.target.width, LANES):

@@ -11,11 +11,11 @@ import numpy as np
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.tape import ALIGN, F32, padded, round_up
 from kokanee.backends.cpu.vectors import any_above, exp, lane_max, lane_sum, larger, load, splat
-from kokanee.compiled import Pointer, address_of, kernel, pointer, record
+from kokanee.compiled import Pointer, address_of, float32, int32, kernel, pointer, record
 
 BLOCK = ALIGN
 CHOICE = record(value="f4", token="i4")
-LOWEST = np.float32(-3e38)  # stands in for minus infinity where one is subtracted
+LOWEST = float32(-3e38)  # stands in for minus infinity where one is subtracted
 
 
 def row_floats(size: int) -> int:
@@ -67,7 +67,7 @@ def log_sum(logits: Pointer, size: int) -> float:
     best = lane_max(top)
     for block in range(0, blocks_of(size), LANES):
         total = total + exp(load(tops, block) - best) * load(sums, block)
-    return np.float32(best + math.log(lane_sum(total)) if best > LOWEST else 0)
+    return float32(best + math.log(lane_sum(total)) if best > LOWEST else 0)
 
 
 @kernel
@@ -91,7 +91,7 @@ def _offer(values: Pointer, first: int, last: int, heap: Pointer, count: int) ->
         if any_above(load(values, i), heap[0].value):
             for index in range(i, i + LANES):
                 if values[index] > heap[0].value:
-                    _sink(heap, count, values[index], np.int32(index))
+                    _sink(heap, count, values[index], int32(index))
 
 
 @kernel

@@ -22,7 +22,7 @@ from kokanee.backends.cpu.vectors import (
     store,
     store_rounded,
 )
-from kokanee.compiled import Record, kernel, pointer
+from kokanee.compiled import Record, float32, kernel, pointer
 
 OFFSET = ISA.activation_offset
 
@@ -113,7 +113,7 @@ def quantise(run: Record, op: Record, row: int, scratch: int) -> None:
         store(rotated, i + 16, b)
         store(rotated, i + 32, c)
         store(rotated, i + 48, d)
-    scale = pointer(start + width, F32)[0] = lane_max(top) / np.float32(127)
-    inverse = splat(np.float32(1) / scale)
+    scale = pointer(start + width, F32)[0] = lane_max(top) / float32(127)
+    inverse = splat(float32(1) / scale)
     for i in range(0, width, LANES):
         store_rounded(pointer(start, U8), i, load(rotated, i) * inverse, OFFSET)

@@ -20,7 +20,7 @@ from kokanee.backends.cpu.logits import (
 from kokanee.backends.cpu.shortlist import shortlist_of
 from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
-from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
 
 
 def scratch_floats(vocabulary: int) -> int:
@@ -30,9 +30,9 @@ def scratch_floats(vocabulary: int) -> int:
 @kernel
 def _place(listed: Pointer, token: int) -> int:
     """Where a token's logit is: at its id or, with a shortlist, at its place in that; -1 if it is not listed."""
-    low, high = 0, np.int64(listed[0])
+    low, high = 0, int64(listed[0])
     if not high:
-        return np.int64(token)
+        return int64(token)
     while low < high:
         middle = (low + high) // 2
         low, high = (middle + 1, high) if listed[1 + middle] < token else (low, middle)
@@ -41,13 +41,13 @@ def _place(listed: Pointer, token: int) -> int:
 
 @kernel
 def _token(listed: Pointer, place: int) -> int:
-    return np.int64(listed[1 + place] if listed[0] else place)
+    return int64(listed[1 + place] if listed[0] else place)
 
 
 @kernel
 def _value(logits: Pointer, size: int, token: int) -> float:
     """A block whose summary says that it is impossible may still hold its old logits."""
-    return logits[token] if token >= 0 and tops_of(logits, size)[token // BLOCK] > -np.inf else np.float32(-np.inf)
+    return logits[token] if token >= 0 and tops_of(logits, size)[token // BLOCK] > -np.inf else float32(-np.inf)
 
 
 @kernel
@@ -72,7 +72,7 @@ def _keep_only(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, si
     kept, count = pointer(address_of(saved, 0), CHOICE), 0
     for place in range(query.allow, query.allow + query.allows):
         kept[count].token = _place(listed, ids[place])
-        kept[count].value = _value(logits, size, np.int64(kept[count].token))
+        kept[count].value = _value(logits, size, int64(kept[count].token))
         count += kept[count].token >= 0
     for block in range(blocks_of(size)):
         tops_of(logits, size)[block] = -np.inf
@@ -106,7 +106,7 @@ def _edit(
     if query.temperature != 1 or not flags & SUMMARISE:
         summarise_all(logits, size)
     if query.penalise_logits:
-        _penalise_repeats(query, ids, listed, logits, size, np.float32(0))
+        _penalise_repeats(query, ids, listed, logits, size, float32(0))
     query.normaliser = 0 if flags & NORMALISED else log_sum(logits, size)
     if not query.penalise_logits:
         _penalise_repeats(query, ids, listed, logits, size, query.normaliser)
@@ -116,7 +116,7 @@ def _edit(
     if query.ban_classes:
         banned = query.ban_classes
         for token in range(size):
-            logits[token] = np.float32(-np.inf) if classes[_token(listed, token)] & banned else logits[token]
+            logits[token] = float32(-np.inf) if classes[_token(listed, token)] & banned else logits[token]
         summarise_all(logits, size)
     if query.allows >= 0:
         _keep_only(query, ids, listed, logits, size, spare)
@@ -171,7 +171,7 @@ def _draw(query: Record, logits: Pointer, size: int, heap: Pointer) -> int:
 
 @kernel
 def _best_of_classes(logits: Pointer, size: int, listed: Pointer, classes: Pointer, wanted: int) -> int:
-    best, chosen = np.float32(-np.inf), -1
+    best, chosen = float32(-np.inf), -1
     for block in range(blocks_of(size)):
         if tops_of(logits, size)[block] > best:
             for token in range(block * BLOCK, min(size, (block + 1) * BLOCK)):
@@ -190,11 +190,11 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     listed[0] = 0
     if op.mode & LISTABLE:
         listed = shortlist_of(run, query.slot)
-    size, logits, heap = np.int64(listed[0] or op.source.width), row_of(run, op.source, row), pointer(scratch, CHOICE)
+    size, logits, heap = int64(listed[0] or op.source.width), row_of(run, op.source, row), pointer(scratch, CHOICE)
     if not query.repeated:
         _edit(query, ids, listed, classes, logits, size, op.mode, pointer(scratch, F32))
     for place in range(query.ban, query.ban + query.bans):
-        _change(logits, size, _place(listed, ids[place]), np.float32(-np.inf))
+        _change(logits, size, _place(listed, ids[place]), float32(-np.inf))
     if query.renormalise:
         query.normaliser = log_sum(logits, size)
 
@@ -209,12 +209,12 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     query.ranked = found
     for place in range(query.want, query.want + query.wants):
         tokens[found] = _place(listed, ids[place])
-        found += _value(logits, size, np.int64(tokens[found])) > -np.inf
+        found += _value(logits, size, int64(tokens[found])) > -np.inf
     if query.want_classes:
         tokens[found] = _best_of_classes(logits, size, listed, classes, query.want_classes)
         found += tokens[found] >= 0
     scores = pointer(run.best_scores.address + row * run.best_scores.stride, F32)
     for place in range(found):
         scores[place] = logits[tokens[place]] - query.normaliser
-        tokens[place] = _token(listed, np.int64(tokens[place]))
+        tokens[place] = _token(listed, int64(tokens[place]))
     query.found, query.pending, query.repeated = found, False, True

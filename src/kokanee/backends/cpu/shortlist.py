@@ -7,7 +7,7 @@ from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.logits import summarise_all
 from kokanee.backends.cpu.tape import ALIGN, F32, I32, round_up, row_address, row_of, share
 from kokanee.backends.cpu.tiles import DOT_ROWS, DOT_TOKENS, dot_tile
-from kokanee.compiled import Pointer, Record, address_of, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
 
 PANEL = ISA.panel
 
@@ -49,7 +49,7 @@ def listed_logits(run: Record, op: Record, part: int, parts: int, scratch: int, 
                                 pointer(scratch, I32)[row * DOT_TOKENS + index]
                                 + pointer(address_of(columns, 0), I32)[0]
                             )
-                            value = np.float32(whole) * pointer(x + 4 * row * op.source.stride + depth, F32)[0]
+                            value = float32(whole) * pointer(x + 4 * row * op.source.stride + depth, F32)[0]
                         row_of(run, op.target, first + row)[place + index] = value * columns[PANEL] + columns[2 * PANEL]
         for row in range(span.first, end if count else 0):
-            summarise_all(row_of(run, op.target, row), np.int64(count))
+            summarise_all(row_of(run, op.target, row), int64(count))

@@ -42,6 +42,7 @@ PASS = record(
     cache="i8", page_bytes="i8", layer_bytes="i8",
     **dict.fromkeys(LAYOUT_ARRAYS + QUERY_ARRAYS, ARRAY),
 )  # fmt: skip
+PASS_HEADER = (PASS.names or ()).index("spans")  # the numbers before its arrays
 
 
 def padded(width: int, multiple: int = ALIGN) -> int:

@@ -6,13 +6,13 @@ from functools import partial, reduce
 from itertools import product
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder as Builder
 from numba.core import cgutils, types
 
 from kokanee.backends.cpu import emit
 from kokanee.backends.cpu.emit import F32, FLOATS, I8, I32, I64, INTS, LANES, Value, at, compiled_as, constant
 from kokanee.backends.cpu.isa import ISA, InstructionSet
 
-Builder = ir.IRBuilder
 INT = types.int64
 QUERY_ROWS = 4  # rows in an attention tile
 SCALE_BYTES = 2 * 4 * LANES  # before a head's int8 keys: each cell's key scale, then its value scale

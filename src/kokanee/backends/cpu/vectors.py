@@ -6,13 +6,13 @@ from collections.abc import Callable
 from typing import Any
 
 from llvmlite import ir
+from llvmlite.ir import IRBuilder as Builder
 from numba.core import types
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from kokanee.backends.cpu import emit
 from kokanee.backends.cpu.emit import FLOATS, I8, I16, I32, INTS, LANES, Value, at, compiled_as, constant
 
-Builder = ir.IRBuilder
 Vector = Any  # in annotations of compiled code
 
 

@@ -49,7 +49,7 @@ def describe(folder: Folder, variant: Variant) -> tuple[Description, Callable[[T
 
 
 def _weights(description: Description, variant: Variant, width: int, tensors: Tensors) -> NamedWeights:
-    for side, stack in ("encoder", description.encoder), ("decoder", description.decoder):
+    for side, stack in description.stacks().items():
         if side == "encoder" or not description.shared_embedding:
             names = [
                 f"{side}.embed_tokens.weight",

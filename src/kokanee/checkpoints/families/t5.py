@@ -83,9 +83,9 @@ def _weights(config: dict[str, Any], description: Description, tensors: Tensors)
     scaled = (
         config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)) and config["model_type"] != "mt5"
     )
-    output = tensors["lm_head.weight"] if "lm_head.weight" in tensors else embedding
+    output = tensors.first("lm_head.weight", "shared.weight", "encoder.embed_tokens.weight")
     yield "output", Linear(output * np.float32(config["d_model"] ** -0.5) if scaled else output)
-    for side, stack in ("encoder", description.encoder), ("decoder", description.decoder):
+    for side, stack in description.stacks().items():
         table = tensors[f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
         reach = config.get("relative_attention_max_distance", 128)
         yield f"{side}.distance_bias", _distance_bias(table, reach, both_ways=side == "encoder")

@@ -8,7 +8,7 @@ from kokanee.errors import OptionError
 from kokanee.tasks.evaluate.figures import Metric, Row
 from kokanee.tasks.evaluate.sets import TestSet
 from kokanee.tasks.evaluate.settings import Settings, extra
-from kokanee.tasks.translate import _finder
+from kokanee.tasks.translate import term_finder
 from kokanee.text import words
 from kokanee.text.languages import Route, standard_code
 from kokanee.values import Term
@@ -64,7 +64,7 @@ def wanted_terms(test_set: TestSet, settings: Settings, options: Mapping[str, An
         terms = [*own, *chosen.get("require", ())]
         if glossary := settings.terms or chosen.get("glossary"):
             route = Route(_code(chosen.get("source")), _code(chosen.get("target")))
-            terms += [Term(m.forms or source[m.start : m.end]) for m in _finder(glossary, route).find(source)]
+            terms += [Term(m.forms or source[m.start : m.end]) for m in term_finder(glossary, route).find(source)]
         wanted.append(list({term.forms: term for term in terms}.values()))
     return wanted
 

@@ -23,7 +23,7 @@ class Settings:
     significance: str = declare(
         "bootstrap", Choice(("bootstrap", "randomisation", "none")), "The paired test against the first system."
     )
-    terms: Glossary | None = declare(None, GlossaryOrFile(), "A glossary to measure, not enforce.")  # noqa: RUF009
+    terms: Glossary | None = declare(None, GlossaryOrFile(), "A glossary to measure, not enforce.")
     latency: int = declare(100, Number(int, 0, 10**6), "Lines to run again one at a time, for p50 and p99; 0: none.")
     show: int = declare(0, Number(int, 0, 10**6), "Random lines to show with their references and outputs.")
     window: int = declare(0, Number(int, 1, MAX_TOKENS), "Perplexity: tokens read at once; by default, the most.")
