@@ -127,3 +127,8 @@ def test_nbest_and_alignment_span_all_sentences(t5):
     assert best.text != result.hypotheses[1].text and len(best.alignment) == len(best.tokens) == len(best.token_scores)
     assert result.source_tokens[best.alignment[best.tokens.index(t5.tokenize("Haus")[0])]] == t5.tokenize("house")[0]
     assert best.alignment[-3] > len(result.source_tokens) / 2
+
+
+def test_a_tight_length_limit_loses_no_span_and_no_other_input(t5):
+    crowded, plain = german(t5, ["Take {a} and {b} and {c} to room 1234567.", "Thank you."], max_length=5)
+    assert all(span in crowded.text for span in ("{a}", "{b}", "{c}")) and crowded.warnings and "Dank" in plain.text

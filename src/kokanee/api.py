@@ -179,7 +179,9 @@ class Model:
 
     def run(self, items: Iterable[Item], steps: Callable[[Item], Steps[T]]) -> Generator[T, None, None]:
         """Run a task on each item, many at once, and give their results in order."""
-        with closing(in_order(self.engine, [items] if isinstance(items, str) else items, steps)) as tasks:
+        if isinstance(items, str):
+            raise InputError("expected several inputs, not one string: put it in a list")
+        with closing(in_order(self.engine, items, steps)) as tasks:
             for finished in tasks:
                 yield finished.result()
 

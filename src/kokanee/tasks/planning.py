@@ -101,6 +101,7 @@ class Planner(Reader):
         last = (
             self.vocabulary.end if options.match_source_length else self._token("last_token", options.last_token, NONE)
         )
+        counted = source.tokens if self.checkpoint.counts_end else source.content
         plan = Plan(
             options, self.vocabulary, start, most, least, source.content, first, last, prefix, terms,
             avoid=self.phrases.avoid(options.avoid, options.require, by_words),
@@ -109,7 +110,7 @@ class Planner(Reader):
             rules=(*options.rules, _CallbackRule(options, source.id)) if options.allowed_tokens else options.rules,
             seed=_seed(options, source) if options.samples else 0,
             has_factors=description.target_factors > 0,
-            expected_length=options.brevity_ratio * len(source.tokens if self.checkpoint.counts_end else source.content),
+            expected_length=options.brevity_ratio * len(counted),
             request_id=source.id,
         )  # fmt: skip
         if description.encoder is None and plan.watches_source:

@@ -4,10 +4,11 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
+from kokanee.errors import OptionError
 from kokanee.options import Options, Request
 from kokanee.results import Piece, Result
 from kokanee.tasks.driver import Steps
-from kokanee.tasks.generate import generate
+from kokanee.tasks.generate import UNMET_WARNING, generate
 from kokanee.tasks.planning import Planner
 from kokanee.tasks.sources import Source
 from kokanee.tasks.writing import CUT_WARNING
@@ -43,7 +44,9 @@ class SegmentTranslator:
     def translate(self, masked: Masked, terms: Sequence[Term], options: Options, id: Any) -> Steps[Translated]:
         source = self._planner.source(Request(masked.text, id), self._route, options)
         mends_unknown = options.unknown == "repair"
-        required = (*terms, *(Term(name, name) for name in masked.standins))
+        demanded = not set(terms).isdisjoint(options.require)  # by the caller, not by a glossary
+        names = () if options.ordered and terms else masked.standins  # their place in that order is unknown
+        required = (*terms, *(Term(name, name) for name in names))
         if required or options.require or mends_unknown:
             changes: dict[str, Any] = {
                 "require": required[:MAX_TERMS],
@@ -54,11 +57,19 @@ class SegmentTranslator:
             options = replace(options, **changes)
         stream = _WordStream(options.on_token, self._letters.mark) if options.on_token else None
         if stream:
-            options = replace(options, on_token=None if required or options.samples > 1 else stream.take)
+            options = replace(options, on_token=None if required or masked.standins or options.samples > 1 else stream.take)
 
         attempts: list[tuple[Result, list[Fault]]] = []
         while len(attempts) <= REPAIRS:
-            result = yield from generate(self._planner, source, options)
+            try:
+                result = yield from generate(self._planner, source, options)
+            except OptionError:  # the length limit has no room for what is required
+                if attempts:
+                    break
+                if demanded or not options.require:
+                    raise
+                result = yield from generate(self._planner, source, replace(options, require=()))
+                result.warnings += [UNMET_WARNING] * bool(terms)
             results = [*(earlier for earlier, _ in attempts), result]
             for hypothesis in (found for each in results for found in each.hypotheses) if mends_unknown else ():
                 hypothesis.text = self._letters.restore(hypothesis.text, evidence=result.text)

@@ -203,7 +203,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
         tokens[0] = _draw(query, logits, size, heap)
         found = 1 if tokens[0] >= 0 else 0
     else:
-        found = best_tokens(logits, size, min(query.best, size), heap)
+        found = best_tokens(logits, size, min(query.best, size), heap) if query.best else 0
         for place in range(found):
             tokens[place] = heap[place].token
     query.ranked = found
