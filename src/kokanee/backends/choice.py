@@ -1,14 +1,39 @@
 """Choose a back end, and import only that one."""
 
+import logging
+import re
+
 from kokanee.backends.base import Backend
 from kokanee.errors import OptionError
 
+log = logging.getLogger("kokanee")
+
 
 def open_backend(device: str, precision: str | None, threads: int) -> Backend:
-    if device != "cpu":
-        raise OptionError(f"device must be cpu, not {device!r}")
+    if not re.fullmatch(r"cpu|auto|torch-cpu|cuda(:[0-9]+)?", device):
+        raise OptionError(f"device must be cpu, cuda, cuda:N, auto or torch-cpu, not {device!r}")
+    if device == "auto":
+        try:
+            return _open_torch(device, precision)
+        except OptionError as reason:
+            log.info("Running on the CPU: %s", reason)
+    elif device != "cpu":
+        return _open_torch(device, precision)
     if precision not in (None, "int8", "float32"):
         raise OptionError(f"precision={precision} is for a GPU: on the CPU use int8 or float32")
     from kokanee.backends.cpu.backend import CpuBackend
 
     return CpuBackend(precision or "int8", threads)
+
+
+def _open_torch(device: str, precision: str | None) -> Backend:
+    if precision == "int8":
+        raise OptionError(f"precision=int8 is for device=cpu: on {device} use bfloat16, float16 or float32")
+    try:
+        import torch  # noqa: F401
+    except (ImportError, OSError) as error:
+        raise OptionError(f"device={device} needs PyTorch: pip install 'kokanee[gpu]'") from error
+    from kokanee.backends.torch.backend import TorchBackend
+    from kokanee.backends.torch.discovery import find_device
+
+    return TorchBackend(find_device(device), precision)
