@@ -13,14 +13,13 @@ from kokanee.checkpoints.layers import stack_weights
 from kokanee.checkpoints.tensors import Tensors
 from kokanee.models.description import Description, Stack, late_heads
 from kokanee.text.languages import Route
-from kokanee.text.subwords import TokenizersCodec
 
 
 @dataclass(frozen=True)
 class Variant:
     norm_first: bool  # which also adds a final norm
     embedding_norm: bool
-    sinusoids: Callable[[int, int], np.ndarray] | None = None  # by positions and width; None: learned, from row 2
+    sinusoids: Callable[[int, int], np.ndarray] | None = None  # by positions and width; None: learned
 
 
 def describe(folder: Folder, variant: Variant) -> tuple[Description, Callable[[Tensors], NamedWeights]]:
@@ -60,10 +59,10 @@ def _weights(description: Description, variant: Variant, width: int, tensors: Te
             ]
             embedding = tensors.first(*names[1:2] * description.shared_embedding, *names)
             yield f"{side}.embedding", Table(embedding)
-        if variant.sinusoids:
+        if variant.sinusoids and f"{side}.embed_positions.weight" not in tensors:
             yield f"{side}.positions", Table(variant.sinusoids(stack.positions or 0, width))
-        else:
-            yield f"{side}.positions", Table(tensors[f"{side}.embed_positions.weight"][2:])
+        else:  # some tables start with two rows for padding
+            yield f"{side}.positions", Table(tensors[f"{side}.embed_positions.weight"][-(stack.positions or 0) :])
         yield from stack_weights(tensors, side, stack)
     own = [name for name in ("lm_head.weight", "decoder.output_projection.weight") if name in tensors]
     bias = tensors.get("final_logits_bias")
@@ -71,12 +70,7 @@ def _weights(description: Description, variant: Variant, width: int, tensors: Te
 
 
 def load(folder: Folder) -> Checkpoint:
-    if folder.has("tokenizer.json") or not folder.has("merges.txt"):
-        with folder.file("tokenizer.json") as path:
-            codec = TokenizersCodec.from_file(path)
-    else:
-        with folder.file("vocab.json") as path:
-            codec = TokenizersCodec.byte_level(path, path.with_name("merges.txt"))
+    codec = folder.byte_level()
     plain = Route(before=(folder.token("bos_token_id", 0),), after=(folder.token("eos_token_id"),))
     shape = describe(folder, Variant(norm_first=False, embedding_norm=True))
     return replace(folder.checkpoint(*shape, (codec, codec), plain, None, start_token=2), target_before=plain.before)
