@@ -1,4 +1,4 @@
-"""Capture work once and replay it. This is the only code whose path differs between a GPU and the CPU."""
+"""Capture work once and replay it. The CPU has no graphs, so there a replay runs the work again."""
 
 import gc
 import threading

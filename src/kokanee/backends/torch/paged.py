@@ -20,7 +20,8 @@ LAUNCH = {"num_warps": 4, "num_stages": 2}
 
 @triton.jit
 def attend_tile(  # type: ignore[no-untyped-def]  # Triton gives annotations a meaning of its own
-    words, tiles, positions, queries, cache, bias, out, query_stride, cell_stride, out_stride, head_stride, scale, reach,
+    words, tiles, positions, queries, cache, bias, out,
+    query_stride, cell_stride, out_stride, head_stride, scale, reach,
     HEADS: tl.constexpr, SIZE: tl.constexpr, PADDED_SIZE: tl.constexpr,
     OWN: tl.constexpr, BIASED: tl.constexpr, SCORING: tl.constexpr, PRECISION: tl.constexpr,
 ):  # fmt: skip

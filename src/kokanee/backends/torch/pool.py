@@ -35,7 +35,7 @@ class TorchPagePool:
         if pages <= self.pages:
             return
         try:
-            larger = self._allocate(min(max(2 * pages, _LEAST_PAGES), max(self._promised, pages * 3 // 2)))
+            larger = self._allocate(min(max(2 * pages, _LEAST_PAGES), max(self._promised, pages)))
         except MemoryError:
             larger = self._allocate(pages)
         if self.pages:
