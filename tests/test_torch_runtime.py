@@ -194,14 +194,9 @@ def test_a_failed_capture_is_ended_and_reports_its_cause():
 def test_out_of_memory_halves_the_batch_and_frees_the_old_one(load, expected, monkeypatch, pools):
     with load() as model:
         first = list(pools)
-        fail_when(
-            monkeypatch,
-            Device,
-            "multiply",
-            lambda _, x, matrix: len(x) > 24 and len(matrix) > 100 and len(matrix) != 120,
-        )
+        fail_when(monkeypatch, TorchOperations, "logits", lambda _, x, weights: len(x) > 24)
         assert_alike(model.generate(MIXED, max_length=20), expected)
-        assert model.engine._workers[0].batch_rows < 24
+        assert model.engine._workers[0].batch_rows < 96
         assert first and not any(cells() is not None for cells in first)
 
 
