@@ -1,0 +1,1 @@
+"""The HTTP front door. `app.create_app` builds it, and needs the `server` extra."""

@@ -1,0 +1,145 @@
+"""The shapes of requests, made from the declared options and the server's limits. They check JSON and fill OpenAPI."""
+
+import math
+from collections.abc import Mapping
+from typing import Annotated, Any, Literal, NotRequired, Union, cast
+
+from pydantic import ConfigDict, Discriminator, Field, Tag, TypeAdapter, ValidationError
+from typing_extensions import TypedDict
+
+from kokanee import values
+from kokanee.errors import OptionError
+from kokanee.options import DECLARED, check
+from kokanee.server.limits import MAX_FORMS, MAX_PHRASE_CHARACTERS, Limits
+
+_NARROWED = {
+    **dict.fromkeys(("beam", "nbest", "samples", "groups"), "max_beam"),
+    **dict.fromkeys(("min_length", "max_length"), "max_tokens"),
+}
+_GLOSSARY_HELP = "Source terms, each with its translation, a list of alternatives, or null to keep it as it is."
+_JSON_TYPES = {str: "string", int: "number", float: "number", list: "array", dict: "object"}
+_BRANCH = "\0"  # marks the steps of an error's location that are no part of the request
+
+Name: Any = Annotated[str, Field(max_length=MAX_PHRASE_CHARACTERS)]
+_PHRASE: Any = Annotated[Name, Field(min_length=1)]
+_TOKEN_ID: Any = Annotated[int, Field(ge=0, lt=2**31)]
+
+
+def either(**by_json_type: Any) -> Any:
+    """A union that is decided by the value's type, so that a mistake gets one message, not one per branch."""
+    branches = tuple(Annotated[shape, Tag(_BRANCH + name)] for name, shape in by_json_type.items())
+    choice = Discriminator(
+        lambda value: _BRANCH + _JSON_TYPES.get(type(value), ""),
+        custom_error_type="wrong_type",
+        custom_error_message=f"Input should be of type {' or '.join(by_json_type)}",
+    )
+    return Annotated[Union[branches], choice]  # noqa: UP007
+
+
+def listed(item: Any, most: int, least: int = 0) -> Any:
+    return Annotated[list[item], Field(min_length=least, max_length=most)]
+
+
+def described(shape: Any, description: str) -> Any:
+    return Annotated[shape, Field(description=description)]
+
+
+def record(name: str, required: Mapping[str, Any], optional: Mapping[str, Any], strict: bool = True) -> Any:
+    """An object. A strict one takes no other fields, and no text in place of a number."""
+    shape = cast(Any, TypedDict)(name, {**required, **{key: NotRequired[value] for key, value in optional.items()}})
+    shape.__pydantic_config__ = ConfigDict(strict=strict, extra="forbid" if strict else "ignore")
+    return shape
+
+
+_ALTERNATIVES = listed(_PHRASE, MAX_FORMS, least=1)
+_FORMS: Any = either(string=_PHRASE, array=_ALTERNATIVES)
+_TERM = record("Term", {"forms": _FORMS}, {"source": _PHRASE | None})
+
+
+def _shape(kind: values.Kind, limits: Limits, most: float = math.inf) -> Any:
+    """None for a kind that JSON cannot carry. Kinds are let in one by one, so none that names a file slips through."""
+    match kind:
+        case values.Number():
+            most = min(most, kind.most)
+            if most == math.inf:
+                return either(number=Annotated[kind.number, Field(ge=kind.least)], string=Literal["inf"])
+            return Annotated[kind.number, Field(ge=kind.least, le=most)]
+        case values.Flag():
+            return bool
+        case values.Text():
+            return Name
+        case values.Choice():
+            return Literal[tuple(kind.choices)]
+        case values.Token():
+            return either(number=_TOKEN_ID, string=_PHRASE)
+        case values.TextOrIds():
+            return _text_or_ids(limits)
+        case values.Terms():
+            return listed(either(string=_PHRASE, array=_ALTERNATIVES, object=_TERM), values.MAX_TERMS)
+        case values.PhraseList():
+            return listed(_PHRASE, limits.max_phrases)
+        case values.GlossaryOrFile():
+            return Annotated[dict[_PHRASE, _FORMS | None], Field(max_length=limits.max_phrases)]
+        case values.Many(kind=values.Text()):  # each holds a label for every token
+            return listed(str, limits.max_phrases)
+    return None
+
+
+def _text_or_ids(limits: Limits) -> Any:
+    return either(string=str, array=listed(_TOKEN_ID, limits.max_tokens))
+
+
+def option_shapes(task: str, limits: Limits) -> dict[str, Any]:
+    shapes = {}
+    for name, about in DECLARED.items():
+        shape = _shape(about["kind"], limits, getattr(limits, _NARROWED[name]) if name in _NARROWED else math.inf)
+        if shape is not None and task in about["tasks"]:
+            is_glossary = isinstance(about["kind"], values.GlossaryOrFile)
+            shapes[name] = described(shape | None, _GLOSSARY_HELP if is_glossary else about["help"])
+    return shapes
+
+
+def task_request(task: str, limits: Limits, model_names: list[str]) -> Any:
+    options, text = option_shapes(task, limits), _text_or_ids(limits)
+    required = {"text": described(text, "Text, or token ids.")}
+    call = {"model": described(Literal[tuple(model_names)] | None, "By default, the first that has the languages.")}
+    if task == "score":
+        factored = record("FactoredTarget", {"text": text}, {"factors": options["factors"]})
+        target = either(string=str, array=listed(_TOKEN_ID, limits.max_tokens), object=factored)
+        required["targets"] = described(listed(target, limits.max_inputs, least=1), "The outputs to score.")
+    else:
+        call["stream"] = described(bool, "Answer in JSON Lines: each piece of text as it is written, then the results.")
+    own = {"id": described(either(string=Name, number=int), "Comes back with the result.")}
+    one = {} if task == "score" else {"string": str}
+    one["object"] = record(f"{task.title()}Input", required, own | options)
+    inputs = either(**one, array=listed(either(**one) if len(one) > 1 else one["object"], limits.max_inputs))
+    about = "One input or a list. An input's own options replace those of the request."
+    return record(f"{task.title()}Request", {"input": described(inputs, about)}, call | options)
+
+
+class Body:
+    """Checks requests against a shape."""
+
+    def __init__(self, shape: Any) -> None:
+        self.shape, self._adapter = shape, TypeAdapter(shape)
+
+    def parse(self, given: bytes | Mapping[str, Any]) -> dict[str, Any]:
+        validate = self._adapter.validate_json if isinstance(given, bytes) else self._adapter.validate_python
+        try:
+            return dict(validate(given))  # type: ignore[arg-type]
+        except ValidationError as error:
+            fault = error.errors(include_url=False)[0]
+        path = [str(step)[:MAX_PHRASE_CHARACTERS] for step in fault["loc"] if not str(step).startswith(_BRANCH)]
+        if fault["type"] == "extra_forbidden" and path:
+            check({path[-1]: None})  # suggests the nearest name, if this is no option at all
+            raise OptionError(f"{'.'.join(path)} is not an option here; /openapi.json lists those that are")
+        received = "" if fault["type"] in ("missing", "json_invalid") else f" (got {values.shown(fault['input'])})"
+        raise OptionError(f"{'.'.join(path) or 'the body'}: {fault['msg']}{received}")
+
+    def documented(self, *media_types: str) -> dict[str, Any]:
+        reference = {"schema": {"$ref": f"#/components/schemas/{self.shape.__name__}"}}
+        return {"requestBody": {"required": True, "content": dict.fromkeys(media_types, reference)}}
+
+    def components(self) -> dict[str, Any]:
+        schema = self._adapter.json_schema(ref_template="#/components/schemas/{model}")
+        return {**schema.pop("$defs", {}), self.shape.__name__: schema}
