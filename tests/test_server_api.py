@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from test_server_support import HAUS, HOUSE, one_thread_t5, serving
-from tiny import SENTENCES
+from tiny import SENTENCES, T5_SMALL
 
 import kokanee
 from kokanee import Request
@@ -173,22 +173,15 @@ expected-statuses = ["2xx", 400, 422]
 """
 
 
-def run_schemathesis(folder, *arguments):
-    (folder / "schemathesis.toml").write_text(SCHEMATHESIS_CONFIG)
-    with serving(access=Access(keys=["k"]), max_tokens=64, max_beam=4, max_inputs=4, max_phrases=8) as client:
-        command = ["run", f"{client.base_url}/openapi.json", "-H", "Authorization: Bearer k", "--checks", "all"]
-        done = subprocess.run(
-            [sys.executable, "-m", "schemathesis.cli", *command, "--seed", "1", "--no-color", *arguments],
-            cwd=folder, capture_output=True, text=True, timeout=600,
-        )  # fmt: skip
+def test_schemathesis_finds_nothing(tmp_path):
+    (tmp_path / "schemathesis.toml").write_text(SCHEMATHESIS_CONFIG)
+    limits = {"max_tokens": 64, "max_beam": 4, "max_inputs": 4, "max_phrases": 8}
+    with (
+        kokanee.load(T5_SMALL, target="de", threads=1) as model,  # with a default target, more requests reach it
+        serving({"t5": model}, Access(keys=["k"]), **limits) as client,
+    ):
+        command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json"]
+        command += ["-H", "Authorization: Bearer k", "--checks", "all", "--max-examples", "50", "--seed", "1"]
+        done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     print(done.stdout, done.stderr)
     assert done.returncode == 0 and "generated" in done.stdout
-
-
-def test_schemathesis_finds_nothing(tmp_path):
-    run_schemathesis(tmp_path, "--phases", "fuzzing", "--max-examples", "10")
-
-
-@pytest.mark.shared
-def test_schemathesis_finds_nothing_in_any_phase(tmp_path):
-    run_schemathesis(tmp_path, "--max-examples", "100")
