@@ -122,6 +122,7 @@ def test_a_stream_that_fails_midway_ends_with_its_error():
     ("translate", {"require": ["x" * 201]}, "at most 200"),
     ("translate", {"require": [" "]}, "empty"),
     ("translate", {"input": "\ud800"}, "Invalid JSON"),
+    ("generate", {"input": "x" * 65537, "truncate": True}, "at most 65536"),
     ("generate", {"max_length": 2049}, "2048"),
     ("generate", {"min_length_ratio": 1000}, "an output of"),
     ("generate", {"input": "word " * 2100}, "a source of"),

@@ -60,9 +60,11 @@ def test_taking_a_document_apart_holds_up_no_one_else(monkeypatch):
         return segmenter(text, *arguments)
 
     monkeypatch.setattr(translate, "Segmenter", slow)
-    with serving() as client, unread(client, "/v1/translate", SHORT | {"input": "A long one."}):
-        assert entered.wait(60)
+    with serving() as client:
+        with unread(client, "/v1/translate", SHORT | {"input": "A long one."}):
+            assert entered.wait(60)
         assert client.post("/v1/translate", json=SHORT, timeout=30).status_code == 200
+        assert metric(client, "kokanee_requests_running") == 1  # its client has left, but its thread is still at work
         released.set()
 
 
@@ -75,9 +77,9 @@ def test_a_disconnect_takes_waiting_work_out_of_the_queue(model, path, fields):
     with serving() as client, held(model):
         with unread(client, path, fields):
             wait_until(lambda: model.engine.waiting_rows)
-        wait_until(lambda: not model.engine.waiting_rows)
+        wait_until(lambda: metric(client, "kokanee_requests_running") == 0)
+        assert model.engine.waiting_rows == 0
         assert metric(client, f'kokanee_requests_total{{route="{path}",status="499"}}') == 1
-        assert metric(client, "kokanee_requests_running") == 0
 
 
 def test_a_disconnect_stops_a_running_search(model):

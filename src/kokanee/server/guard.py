@@ -115,6 +115,8 @@ class Guard:
         try:
             await asyncio.wait([handler, disconnect], return_when=asyncio.FIRST_COMPLETED)
             if not handler.done() and not reply.complete:
+                handler.cancel()
+                await asyncio.wait([handler])
                 raise ClientDisconnect
             await handler
         finally:

@@ -9,6 +9,7 @@ from kokanee.values import Number
 SHORT_REQUEST_BYTES = 4096  # these do not count towards max_queued_bytes, so documents cannot lock them out
 MAX_PHRASE_CHARACTERS = 200  # also of a name, a language or an id
 MAX_FORMS = 16  # alternatives of one term
+CHARACTERS_PER_TOKEN = 32  # at most, in text that is tokenized whole: a tokenizer holds the GIL while it runs
 BODY_SECONDS = 30  # for a body to arrive
 
 

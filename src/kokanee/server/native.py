@@ -72,6 +72,7 @@ class _Stream(Response):
             await send_line(answer.result(), more=False)
         finally:
             answer.cancel()
+            await asyncio.wait([answer])
 
 
 class NativeApi:

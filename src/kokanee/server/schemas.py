@@ -10,7 +10,7 @@ from typing_extensions import TypedDict
 from kokanee import values
 from kokanee.errors import OptionError
 from kokanee.options import DECLARED, check
-from kokanee.server.limits import MAX_FORMS, MAX_PHRASE_CHARACTERS, Limits
+from kokanee.server.limits import CHARACTERS_PER_TOKEN, MAX_FORMS, MAX_PHRASE_CHARACTERS, Limits
 
 _NARROWED = {
     **dict.fromkeys(("beam", "nbest", "samples", "groups"), "max_beam"),
@@ -73,7 +73,7 @@ def _shape(kind: values.Kind, limits: Limits, most: float = math.inf) -> Any:
         case values.Token():
             return either(number=_TOKEN_ID, string=_PHRASE)
         case values.TextOrIds():
-            return _text_or_ids(limits)
+            return either(**_sequence(limits))
         case values.Terms():
             return listed(either(string=_PHRASE, array=_ALTERNATIVES, object=_TERM), values.MAX_TERMS)
         case values.PhraseList():
@@ -85,8 +85,10 @@ def _shape(kind: values.Kind, limits: Limits, most: float = math.inf) -> Any:
     return None
 
 
-def _text_or_ids(limits: Limits) -> Any:
-    return either(string=str, array=listed(_TOKEN_ID, limits.max_tokens))
+def _sequence(limits: Limits) -> dict[str, Any]:
+    """One sequence for the model, by JSON type."""
+    text = Annotated[str, Field(max_length=CHARACTERS_PER_TOKEN * limits.max_tokens)]
+    return {"string": text, "array": listed(_TOKEN_ID, limits.max_tokens)}
 
 
 def option_shapes(task: str, limits: Limits) -> dict[str, Any]:
@@ -100,17 +102,18 @@ def option_shapes(task: str, limits: Limits) -> dict[str, Any]:
 
 
 def task_request(task: str, limits: Limits, model_names: list[str]) -> Any:
-    options, text = option_shapes(task, limits), _text_or_ids(limits)
+    sequence = _sequence(limits) | ({"string": str} if task == "translate" else {})  # translate divides long text
+    options, text = option_shapes(task, limits), either(**sequence)
     required = {"text": described(text, "Text, or token ids.")}
     call = {"model": described(Literal[tuple(model_names)] | None, "By default, the first that has the languages.")}
     if task == "score":
         factored = record("FactoredTarget", {"text": text}, {"factors": options["factors"]})
-        target = either(string=str, array=listed(_TOKEN_ID, limits.max_tokens), object=factored)
+        target = either(**sequence, object=factored)
         required["targets"] = described(listed(target, limits.max_inputs, least=1), "The outputs to score.")
     else:
         call["stream"] = described(bool, "Answer in JSON Lines: each piece of text as it is written, then the results.")
     own = {"id": described(either(string=Name, number=int), "Comes back with the result.")}
-    one = {} if task == "score" else {"string": str}
+    one = {} if task == "score" else {"string": sequence["string"]}
     one["object"] = record(f"{task.title()}Input", required, own | options)
     inputs = either(**one, array=listed(either(**one) if len(one) > 1 else one["object"], limits.max_inputs))
     about = "One input or a list. An input's own options replace those of the request."

@@ -95,14 +95,19 @@ class Threads:
         self._limits = limits
         self._pool = ThreadPoolExecutor(limits.max_requests, "kokanee-request")
 
-    async def call(self, function: Callable[..., T], *arguments: Any) -> T:
-        return await asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
+    def call(self, function: Callable[..., T], *arguments: Any) -> "asyncio.Future[T]":
+        return asyncio.get_running_loop().run_in_executor(self._pool, function, *arguments)
 
     async def perform(self, function: Callable[..., T], *arguments: Any) -> T:
         """Call `function(work, *arguments)`. Cancelling the caller takes its jobs out of the engine."""
         work = Work(self._limits)
+        outcome = self.call(function, work, *arguments)
         try:
-            return await self.call(function, work, *arguments)
+            await asyncio.wait([outcome])
+            return outcome.result()
         except asyncio.CancelledError:
             work.stop(Cancelled("the request was cancelled"))
+            await asyncio.wait([outcome])  # a thread that is still taking text apart keeps its place in the queue
             raise
+        finally:
+            outcome.cancel()  # or asyncio would log an error that no one read, with its message
