@@ -81,7 +81,7 @@ def main():
         if expected:
             same = sum(a == b for a, b in zip(answers, expected, strict=True))
             print(f"{same} of {len(lines)} answers equal the offline ones, tokens and scores included")
-    for settings in (given.peer or ["2,1,8"]) if "peer" in given.parts else ():
+    for settings in (given.peer or ["2,1,16"]) if "peer" in given.parts else ():
         command = [Path(__file__).with_name("server_peer.py"), converted(), *settings.split(",")]
         served(f"CTranslate2 {settings}", command, lines, given.clients)
     if "document" in given.parts:

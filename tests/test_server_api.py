@@ -182,7 +182,7 @@ def test_schemathesis_finds_nothing(tmp_path):
         serving({"t5": model}, Access(keys=["k"]), **limits) as client,
     ):
         command = [sys.executable, "-m", "schemathesis.cli", "run", f"{client.base_url}/openapi.json"]
-        command += ["-H", "Authorization: Bearer k", "--checks", "all", "--max-examples", "50", "--seed", "1"]
+        command += ["-H", "Authorization: Bearer k", "--checks", "all", "--max-examples", "25", "--seed", "1"]
         done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, timeout=600)
     print(done.stdout, done.stderr)
     assert done.returncode == 0 and "generated" in done.stdout

@@ -4,9 +4,9 @@ import hmac
 import ipaddress
 from collections.abc import Collection
 from dataclasses import dataclass, field
+from functools import lru_cache
 from urllib.parse import urlsplit
 
-from fastapi import Request
 from starlette.datastructures import Headers
 
 from kokanee.server.replies import Refusal
@@ -22,26 +22,27 @@ class Access:
         given = (key or "").encode()
         return not self.keys or any(hmac.compare_digest(given, known.encode()) for known in self.keys)
 
-    async def require_key(self, request: Request) -> None:
-        if not self.accepts(bearer_key(request.headers)):
+    def require_key(self, headers: Headers) -> None:
+        if not self.accepts(bearer_key(headers)):
             message = "send a valid API key, as the header Authorization: Bearer KEY"
             raise Refusal(401, message, {"WWW-Authenticate": "Bearer"})
 
     def check_site(self, headers: Headers) -> None:
         """Any page in the user's browser can post a form to loopback, or point its own name there."""
         host, origin = headers.get("host", ""), headers.get("origin")
-        if self.hosts is not None and not self._answers_to(host, self.hosts):
+        if self.hosts is not None and not _answers_to(host, tuple(self.hosts)):
             raise Refusal(403, "this server does not answer to that host name: start it with --allow-host")
         if origin and origin.partition("://")[2] != host and {origin, "*"}.isdisjoint(self.origins):
             raise Refusal(403, "pages of that site may not call this server: start it with --allow-origin")
 
-    @staticmethod
-    def _answers_to(host: str, names: Collection[str]) -> bool:
-        try:
-            name = urlsplit(f"//{host}").hostname or "localhost"
-            return name in ("localhost", *map(str.lower, names)) or bool(ipaddress.ip_address(name))
-        except ValueError:
-            return False
+
+@lru_cache(maxsize=1)  # nearly every request names the same host
+def _answers_to(host: str, names: Collection[str]) -> bool:
+    try:
+        name = urlsplit(f"//{host}").hostname or "localhost"
+        return name in ("localhost", *map(str.lower, names)) or bool(ipaddress.ip_address(name))
+    except ValueError:
+        return False
 
 
 def bearer_key(headers: Headers) -> str | None:

@@ -4,7 +4,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from importlib.resources import files
 from typing import Any
 
-from fastapi import Depends, FastAPI, Request, Response
+from fastapi import FastAPI, Request, Response
 from fastapi.middleware.cors import CORSMiddleware
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 from starlette.exceptions import HTTPException
@@ -38,7 +38,7 @@ def create_app(models: Mapping[str, Model], limits: Limits | None = None, access
     limits, access = limits or Limits(), access or Access()
     catalogue, threads = Catalogue(models), Threads(limits)
     metrics = Metrics(catalogue)
-    native = NativeApi(catalogue, limits, threads, access.require_key)
+    native = NativeApi(catalogue, limits, threads, access)
     libre = LibreApi(catalogue, limits, threads, access)
     # FastAPI's own documentation pages load their scripts from other sites.
     app = FastAPI(title="Kokanee", version=__version__, docs_url=None, redoc_url=None, redirect_slashes=False)
@@ -52,8 +52,9 @@ def create_app(models: Mapping[str, Model], limits: Limits | None = None, access
         """Answers once the models are loaded, however full the queue is."""
         return replies.json_response(replies.encoded({"status": "ok"}))
 
-    @app.get("/metrics", include_in_schema=False, dependencies=[Depends(access.require_key)])
-    async def prometheus() -> Response:
+    @app.get("/metrics", include_in_schema=False)
+    async def prometheus(request: Request) -> Response:
+        access.require_key(request.headers)
         return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_LATEST)
 
     @app.exception_handler(HTTPException)
@@ -81,7 +82,7 @@ def _page_file(name: str, media_type: str) -> Callable[[], Awaitable[Response]]:
 
 
 def _completed(schema: dict[str, Any], bodies: Iterable[Body], has_keys: bool) -> dict[str, Any]:
-    """Bodies are parsed off the event loop, where FastAPI does not see them, so their shapes are added here."""
+    """Bodies are parsed by `Body`, unseen by FastAPI, so their shapes are added here."""
     for body in bodies:
         schema["components"]["schemas"] |= body.components()
     if has_keys:

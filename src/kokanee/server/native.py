@@ -5,7 +5,7 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, replace
 from typing import Any
 
-from fastapi import APIRouter, Depends, Response
+from fastapi import APIRouter, Response
 from fastapi import Request as HttpRequest
 from starlette.types import Receive, Scope, Send
 
@@ -13,8 +13,9 @@ from kokanee.errors import InputError, OptionError
 from kokanee.options import DECLARED, Request
 from kokanee.results import Piece
 from kokanee.server import replies, schemas
+from kokanee.server.access import Access
 from kokanee.server.catalogue import Catalogue
-from kokanee.server.limits import Limits
+from kokanee.server.limits import SHORT_REQUEST_BYTES, Limits
 from kokanee.server.replies import JSON, JSON_LINES, encoded, json_response
 from kokanee.server.work import Threads, Work
 from kokanee.values import PhraseList, Phrases
@@ -76,14 +77,15 @@ class _Stream(Response):
 
 
 class NativeApi:
-    def __init__(self, catalogue: Catalogue, limits: Limits, threads: Threads, require_key: Callable[..., Any]) -> None:
-        self._catalogue, self._limits, self._threads = catalogue, limits, threads
-        self.router = APIRouter(prefix="/v1", tags=["Kokanee"], dependencies=[Depends(require_key)])
+    def __init__(self, catalogue: Catalogue, limits: Limits, threads: Threads, access: Access) -> None:
+        self._catalogue, self._limits, self._threads, self._access = catalogue, limits, threads, access
+        self.router = APIRouter(prefix="/v1", tags=["Kokanee"])
         self.router.get("/models", responses=replies.documented(replies.Models, 401))(self.models)
         self.bodies = [self._add(task) for task in SUMMARIES]
 
-    async def models(self) -> Response:
+    async def models(self, request: HttpRequest) -> Response:
         """The models being served, their languages, and the server's limits."""
+        self._access.require_key(request.headers)
         summaries = [
             {"name": name, "precision": served.model.precision, "languages": served.targets_by_source}
             for name, served in self._catalogue.by_name.items()
@@ -97,7 +99,9 @@ class NativeApi:
             return self._answer(task, work, call)
 
         async def endpoint(request: HttpRequest) -> Response:
-            call = await self._threads.call(body.parse, await request.body())
+            self._access.require_key(request.headers)
+            given = await request.body()  # a short one is parsed in less time than it takes to wake a thread
+            call = body.parse(given) if len(given) <= SHORT_REQUEST_BYTES else await self._threads.call(body.parse, given)
             if call.get("stream"):
                 return _Stream(self._threads, answer, call)
             return json_response(await self._threads.perform(answer, call))
