@@ -101,7 +101,9 @@ class NativeApi:
         async def endpoint(request: HttpRequest) -> Response:
             self._access.require_key(request.headers)
             given = await request.body()  # a short one is parsed in less time than it takes to wake a thread
-            call = body.parse(given) if len(given) <= SHORT_REQUEST_BYTES else await self._threads.call(body.parse, given)
+            call = (
+                body.parse(given) if len(given) <= SHORT_REQUEST_BYTES else await self._threads.call(body.parse, given)
+            )
             if call.get("stream"):
                 return _Stream(self._threads, answer, call)
             return json_response(await self._threads.perform(answer, call))
