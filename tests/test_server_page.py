@@ -55,6 +55,16 @@ def test_type_translate_add_a_term_and_see_alternatives_and_alignment(page, tmp_
     assert not errors and all(url.startswith((str(client.base_url), "data:")) for url in urls)
 
 
+def test_words_are_found_in_tokens_that_end_with_their_space(page):
+    best = {"text": "Ein Hund", "score": -1, "alignment": [0, 1, 1, 1], "pieces": ["Ein ", "Hu", "nd ", ""]}
+    result = {"text": "Ein Hund", "hypotheses": [best], "warnings": [], "source_pieces": ["A ", "dog ", ""]}
+    with serving() as client:
+        page.route("**/v1/translate", lambda route: route.fulfill(json={"results": [result]}), times=1)
+        page.goto(str(client.base_url))
+        translate(page, "A dog")
+        expect(page.locator("#alignment small")).to_have_text(["A", "dog"])
+
+
 def test_markup_stays_text(page):
     with serving() as client:
         page.goto(str(client.base_url))

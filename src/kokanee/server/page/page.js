@@ -58,9 +58,10 @@ function terms() {
 // For each token, the word that it is part of. A special token has no text, and is part of none.
 function wordsOf(pieces) {
   let word = null;
-  return pieces.map((piece) => {
+  return pieces.map((piece, place) => {
     if (!piece) return (word = null);
-    if (!word || /^\s|^\p{Ideographic}/u.test(piece)) word = { text: "", sources: new Set() };
+    const afterSpace = /\s$/.test(pieces[place - 1]); // BPE puts a word's space at its end
+    if (!word || afterSpace || /^\s|^\p{Ideographic}/u.test(piece)) word = { text: "", sources: new Set() };
     word.text += piece.trim();
     return word;
   });
