@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property
+from functools import cached_property, lru_cache
 from typing import Any
 
 from kokanee.checkpoints.checkpoint import Checkpoint
@@ -47,7 +47,7 @@ class Reader:
         self.checkpoint = checkpoint
         stack = checkpoint.description.encoder or checkpoint.description.decoder
         self.longest_source = (stack and stack.positions) or MAX_TOKENS
-        self._prompts: dict[str, list[int]] = {}
+        self._prompt_tokens = lru_cache(maxsize=256)(checkpoint.source.encode)
 
     def route(self, options: Options) -> Route:
         """For the bare model: no prompt or tags unless a language is named."""
@@ -62,9 +62,8 @@ class Reader:
         if isinstance(given, str):
             if len(given) > 100 * limit and not (options.truncate or options.max_source_length):
                 raise InputError(f"the input has {len(given)} characters {advice}")
-            if route.prompt not in self._prompts:
-                self._prompts[route.prompt] = codec.encode(route.prompt.rstrip()) if route.prompt else []
-            before, after = [*route.before, *self._prompts[route.prompt]], list(route.after)
+            prompt = self._prompt_tokens(route.prompt.rstrip()) if route.prompt else []
+            before, after = [*route.before, *prompt], list(route.after)
             text, content = given, _encode(codec, " " + given if route.prompt else given)
             if not before + content + after and self.checkpoint.description.encoder is None:
                 before = [self.checkpoint.start_token]

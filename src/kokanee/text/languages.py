@@ -18,6 +18,9 @@ def standard_code(language: str) -> str | None:
         return text.lower()  # the common case, without the tables' start-up time
     import langcodes
 
+    if len(langcodes.Language._PARSE_CACHE) > 4096:  # it never forgets a tag, and a server's clients can invent many
+        langcodes.Language._PARSE_CACHE.clear()
+        langcodes.Language._INSTANCES.clear()
     try:
         found = langcodes.Language.get(text)
         if not found.is_valid() or found.language is None:
@@ -108,8 +111,7 @@ class Languages:
         if language is None:
             if len(known) == 1:
                 return next(iter(known))
-            flag = "--to" if option == "target" else "--from"
-            raise OptionError(f"choose a {option} language ({flag}): this model has {self.describe()}")
+            raise OptionError(f"choose a {option} language: this model has {self.describe()}")
         by_tag = [code for code, tag in known.items() if tag.lower() == language.strip().lower()]
         code = by_tag[0] if by_tag else standard_code(language) or language
         fitting = [code] if code in known else [other for other in known if other.split("-")[0] == code.split("-")[0]]

@@ -50,6 +50,8 @@ class TokenizersCodec(Codec):
         self.special = frozenset(id for id, token in added.items() if token.special) | {self.unknown}
 
     def encode(self, text: str) -> list[int]:
+        if len(text) > 4096:  # the batch call lets other threads run
+            return self.encode_many([text])[0]
         ids: list[int] = self._tokenizer.encode(text, add_special_tokens=False).ids
         return ids
 
