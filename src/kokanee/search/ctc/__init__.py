@@ -1,0 +1,1 @@
+"""CTC decoding: from the scores of every unit in every frame to words."""

@@ -1,0 +1,57 @@
+"""References, error rates, and the hypothesis and reference files that fairseq writes."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import NamedTuple
+
+from kokanee.data.audio import speech_library
+from kokanee.errors import InputError
+
+
+class ErrorRates(NamedTuple):
+    wer: float  # percent of the references' words
+    cer: float  # percent of their characters, spaces included
+    words: int
+
+
+def error_rates(references: Sequence[str], hypotheses: Sequence[str]) -> ErrorRates:
+    """Over all the pairs together, ignoring letter case."""
+    jiwer = speech_library("jiwer")
+    if len(references) != len(hypotheses):
+        raise InputError(f"there are {len(references)} references and {len(hypotheses)} hypotheses")
+    texts = [[" ".join(text.casefold().split()) for text in side] for side in (references, hypotheses)]
+    if not (words := sum(len(text.split()) for text in texts[0])):
+        raise InputError("the references have no words, so there is no error rate")
+    return ErrorRates(100 * jiwer.wer(*texts), 100 * jiwer.cer(*texts), words)
+
+
+def match_references(lines: Sequence[str], ids: Sequence[str], name: str) -> list[str]:
+    """Each recording's reference: from the line that starts with its name, or else from the line in its place."""
+    lines = [part for line in lines for part in line.split("\r")]
+    keyed: dict[str, list[tuple[int, str]]] = {}
+    for number, line in enumerate(lines, 1):
+        key, *text = (line.split("\t", 1) if "\t" in line.strip() else line.split(maxsplit=1)) or [""]
+        keyed.setdefault(key.strip().strip('"'), []).append((number, "".join(text).strip().strip('"')))
+    keys = [next((key for key in (id, Path(id).name, Path(id).stem) if key and key in keyed), None) for id in ids]
+    if all(keys):
+        found = [keyed[key or ""] for key in keys]
+        for key, ((first, text), *others) in zip(keys, found, strict=True):
+            for number in (number for number, other in others if other != text):
+                raise InputError(f"{name}, lines {first} and {number}: {key} has two different references")
+        return [rows[0][1] for rows in found]
+    filled = [line for line in lines if line.strip()]
+    # A plain reference can start with a file's name, as in yes.wav; more than half of them hardly will.
+    if any("\t" in line.strip() for line in filled) or 2 * sum(map(bool, keys)) > len(keys):
+        raise InputError(f"{name} has no line that starts with {Path(ids[keys.index(None)]).stem}")
+    if len(ids) not in (len(lines), len(filled)):
+        raise InputError(
+            f"{name} has {len(filled)} references for {len(ids)} recordings: "
+            "give one line for each, or start each line with a recording's name and a tab"
+        )
+    return list(lines) if len(lines) == len(ids) else filled
+
+
+def fairseq_lines(number: int, text: str, units: Sequence[str] | None = None) -> dict[str, str]:
+    """The line of the word file and of the units file. A reference's units are its letters."""
+    spelled = "".join(f"{word}|" for word in text.split()) if units is None else units
+    return {"word": f"{' '.join(text.split())} (None-{number})\n", "units": f"{' '.join(spelled)} (None-{number})\n"}
