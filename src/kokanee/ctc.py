@@ -45,4 +45,6 @@ def decoder(
         if frame_seconds is not None:
             raise OptionError("frame_seconds goes with a list of labels: a model knows its own")
         return build_decoder(units.checkpoint, options)
-    return build_decoder(units if isinstance(units, Units) else Units(units, blank, silence), options, frame_seconds or 1)
+    return build_decoder(
+        units if isinstance(units, Units) else Units(units, blank, silence), options, frame_seconds or 1
+    )

@@ -138,4 +138,7 @@ def _front_weights(tensors: Tensors, speech: Speech) -> NamedWeights:
     for group, (filters, offsets) in enumerate(groups):
         taps = filters.transpose(0, 2, 1)
         shifted = [np.pad(taps, [(0, 0), (step, POSITION_STEP - 1 - step), (0, 0)]) for step in range(POSITION_STEP)]
-        yield f"position.{group}", Linear(np.reshape(shifted, (len(taps) * POSITION_STEP, -1)), np.tile(offsets, POSITION_STEP))
+        yield (
+            f"position.{group}",
+            Linear(np.reshape(shifted, (len(taps) * POSITION_STEP, -1)), np.tile(offsets, POSITION_STEP)),
+        )

@@ -68,7 +68,9 @@ def transcribe(**given: Any) -> int:
     from kokanee.tasks.transcribe_errors import error_rates
 
     if checked.w2l_decoder == "fairseqlm":
-        options["lm_model"] = flags.load_model(checked.lm_model, {name: given.get(name) for name in ("quiet", *_ENGINE)})
+        options["lm_model"] = flags.load_model(
+            checked.lm_model, {name: given.get(name) for name in ("quiet", *_ENGINE)}
+        )
     source = _Saved(given, options) if "load_emissions" in given else _Recordings(given, options)
     references, texts, progress = _references(given, source.ids), [], Progress("", True, True)
     with ExitStack() as stack:
@@ -78,7 +80,9 @@ def transcribe(**given: Any) -> int:
 
         writers = [_output_writer(given, source.ids, checked.nbest, open_output, inputs)]
         decoder, transcripts = source.start()
-        writers += [_dump_writer(kind, given, decoder, open_output, stack) for kind in _DUMPS if f"dump_{kind}" in given]
+        writers += [
+            _dump_writer(kind, given, decoder, open_output, stack) for kind in _DUMPS if f"dump_{kind}" in given
+        ]
         writers += [_results_writer(given, decoder, references, open_output)] if "results_path" in given else []
         hidden = given["quiet"] or (given["output"] == "-" and os.isatty(1)) or None  # None: only on a terminal
         for number, found in enumerate(tqdm(transcripts, total=len(source.ids), leave=False, disable=hidden)):
@@ -91,7 +95,9 @@ def transcribe(**given: Any) -> int:
         progress.say(f"WER {rates.wer:.2f}, CER {rates.cer:.2f} over {rates.words} words")
     if not given["quiet"]:
         failed = f"; {progress.failures} failed" if progress.failures else ""
-        progress.say(f"{len(texts)} recording{'s' * (len(texts) != 1)} in {time.perf_counter() - started:.2f} s{failed}")
+        progress.say(
+            f"{len(texts)} recording{'s' * (len(texts) != 1)} in {time.perf_counter() - started:.2f} s{failed}"
+        )
     return 1 if progress.failures else 0
 
 

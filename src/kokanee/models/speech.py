@@ -118,7 +118,7 @@ def _convolve(passes: Passes, speech: Speech, filters: np.ndarray, samples: np.n
 
     (kernel, stride), *later = speech.convolutions
     x = np.empty(((len(samples) - kernel) // stride + 1, filters.shape[1]), np.float32)
-    _filter(np.require(samples, np.float32, "CW"), stride, filters, x)
+    _filter(np.require(samples, np.float32, ["C", "W"]), stride, filters, x)
     if not speech.first_norm:
         x = passes.apply("conv.0", partial(norm, 0), x)
     for layer, window in enumerate(later, 1):

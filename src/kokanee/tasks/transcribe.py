@@ -28,6 +28,7 @@ from kokanee.values import Instance
 
 Run = Callable[[Iterable[Any], Callable[[Any], Steps[Any]]], Generator[Any, None, None]]
 SAMPLES_IN_FLIGHT = 4_000_000
+_UNHEARD = -100.0  # the log-probability of a unit in digital silence
 
 
 def speech_of(checkpoint: Checkpoint) -> Speech:
@@ -50,7 +51,9 @@ def build_decoder(units: Units | Checkpoint, given: Mapping[str, Any], frame_sec
 def transcribe(checkpoint: Checkpoint, run: Run, audio: Any, **options: Any) -> Transcript | list[Transcript]:
     """One path or array gives one transcript, or raises. In a list, an input's error becomes its transcript."""
     listed_samples = isinstance(audio, list | tuple) and audio and isinstance(audio[0], Real)
-    if isinstance(audio, Iterable) and not (isinstance(audio, str | bytes) or hasattr(audio, "shape") or listed_samples):
+    if isinstance(audio, Iterable) and not (
+        isinstance(audio, str | bytes) or hasattr(audio, "shape") or listed_samples
+    ):
         return list(transcribe_iter(checkpoint, run, audio, **options))
     (transcript,) = transcribe_iter(checkpoint, run, [audio], **options)
     if transcript.error:
@@ -71,7 +74,7 @@ def transcribe_iter(
         raise OptionError(f"{next(iter(named))} cannot change a decoder that is already built")
     if decoder and decoder.units.labels != checkpoint.details["units"].labels:
         raise OptionError("the decoder was built for other units than this model's")
-    feed = _Feed(speech, audio)
+    feed = _Feed(speech, checkpoint.details["units"].blank, audio)
     return _transcripts(run, feed, recordings, decoder or build_decoder(checkpoint, named), audio)
 
 
@@ -85,13 +88,14 @@ class _End(NamedTuple):
 class _Encoded(NamedTuple):
     emissions: np.ndarray
     features: np.ndarray | None
+    silent: bool
 
 
 class _Feed:
     """Cuts recordings into chunks, and waits while too much audio is in flight."""
 
-    def __init__(self, speech: Speech, options: AudioOptions) -> None:
-        self._speech, self._options = speech, options
+    def __init__(self, speech: Speech, blank: int, options: AudioOptions) -> None:
+        self._speech, self._blank, self._options = speech, blank, options
         per_second = speech.sample_rate / speech.hop
         self._frames = round(options.chunk_seconds * per_second)
         self._margin = max(round(options.overlap_seconds / 2 * per_second), -(-speech.field // speech.hop))
@@ -139,7 +143,9 @@ class _Feed:
         encoded = []
         for samples, frames in chunks:
             features, emissions = encode(scorer.passes, self._speech, samples)
-            encoded.append(_Encoded(emissions[frames], features[frames] if self._options.features else None))
+            if silent := samples.min() == samples.max():  # no model was trained on this, and some hear letters in it
+                emissions[:], emissions[:, self._blank] = _UNHEARD, 0
+            encoded.append(_Encoded(emissions[frames], features[frames] if self._options.features else None, silent))
         return encoded
 
 
@@ -156,7 +162,8 @@ def _transcripts(
             emissions = np.concatenate([p.emissions for p in parts] or [np.zeros((0, len(decoder.units.labels)), "f4")])
             transcript = decoded(decoder, result.error or emissions, result.id)
             if not result.error:
-                transcript.warnings += [] if parts else ["the audio is too short to hold any speech"]
+                if all(part.silent for part in parts):
+                    transcript.warnings.append(f"the audio is {'silent' if parts else 'too short to hold any speech'}")
                 transcript.emissions = emissions if options.emissions else None
                 if options.features:
                     transcript.features = np.concatenate([p.features for p in parts] or [np.zeros((0, 0), "f4")])

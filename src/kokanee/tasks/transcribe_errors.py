@@ -35,9 +35,9 @@ def match_references(lines: Sequence[str], ids: Sequence[str], name: str) -> lis
     keys = [next((key for key in (id, Path(id).name, Path(id).stem) if key and key in keyed), None) for id in ids]
     if all(keys):
         found = [keyed[key or ""] for key in keys]
-        for key, ((first, text), *others) in zip(keys, found, strict=True):
-            for number in (number for number, other in others if other != text):
-                raise InputError(f"{name}, lines {first} and {number}: {key} has two different references")
+        for id, ((first, reference), *others) in zip(ids, found, strict=True):
+            for number in (number for number, other in others if other != reference):
+                raise InputError(f"{name}, lines {first} and {number}: {id} has two different references")
         return [rows[0][1] for rows in found]
     filled = [line for line in lines if line.strip()]
     # A plain reference can start with a file's name, as in yes.wav; more than half of them hardly will.

@@ -61,13 +61,18 @@ def _emitted(search: Record, scores: Pointer, unit: int) -> float:
 def _stay(search: Record, old: Record, scores: Pointer) -> None:
     """The moves that write nothing new. With a lexicon, silence between words is one of them."""
     pauses = search.has_lexicon and old.node == ROOT and search.silence >= 0 and old.last != search.silence
-    for unit, possible in (
-        (search.blank, True),
-        (np.int64(old.last), old.last != search.blank),
-        (search.silence, pauses),
-    ):
-        if possible and (score := old.score + _emitted(search, scores, unit)) >= search.cutoff:
-            _offer(search, old, score, old.history, old.lm_state, old.node, unit, NOWHERE)
+    _stay_on(search, old, scores, search.blank)
+    if old.last != search.blank:
+        _stay_on(search, old, scores, old.last)
+    if pauses:
+        _stay_on(search, old, scores, search.silence)
+
+
+@kernel
+def _stay_on(search: Record, old: Record, scores: Pointer, unit: int) -> None:
+    score = old.score + _emitted(search, scores, unit)
+    if score >= search.cutoff:
+        _offer(search, old, score, old.history, old.lm_state, old.node, unit, NOWHERE)
 
 
 @kernel
@@ -78,21 +83,21 @@ def _start_in_lexicon(search: Record, old: Record) -> None:
     unknown_allowed = endings[search.unknown].bonus > -np.inf
     for number in range(here.child, here.child + here.children):
         child = nodes[number]
-        score, history, state = base + startable[child.unit], old.history, np.int64(old.lm_state)
+        score, history, state = base + startable[child.unit], old.history, old.lm_state
         if child.unit == old.last or score == -np.inf:  # a doubled unit needs a blank between
             continue
         if search.unit_lm:
-            state, gain = follow(search, state, pointer(search.lm_units, I32)[child.unit])  # type: ignore[assignment, arg-type]
+            state, gain = follow(search, state, pointer(search.lm_units, I32)[child.unit])
             score, history = score + gain, mixed(history, -2 - child.unit)
         if child.children and score + child.look_ahead >= search.cutoff:
-            _offer(search, old, score + child.look_ahead, history, state, number, child.unit, NOWHERE)  # type: ignore[arg-type]
+            _offer(search, old, score + child.look_ahead, history, state, number, child.unit, NOWHERE)
         first, count = (child.ending, child.endings) if child.endings else (search.unknown, int(unknown_allowed))
         for index in range(first, first + count):
             ending = endings[index]
             if score + ending.bonus >= search.cutoff:  # the language model can only lower it
-                after, gain = (state, 0.0) if search.unit_lm else follow(search, state, ending.lm_word)  # type: ignore[arg-type]
+                after, gain = (state, 0.0) if search.unit_lm else follow(search, state, ending.lm_word)
                 total = score + ending.bonus + gain
-                _offer(search, old, total, mixed(history, ending.word), after, ROOT, child.unit, ending.word)  # type: ignore[arg-type]
+                _offer(search, old, total, mixed(history, ending.word), after, ROOT, child.unit, ending.word)
 
 
 @kernel
@@ -125,7 +130,7 @@ def _offer(
         return
     search.cutoff = max(search.cutoff, score - search.threshold)
     slots, candidates = pointer(search.slots, I32), pointer(search.candidates, HYPOTHESIS)
-    slot = mixed(history, np.int64(node) << 32 | unit) & search.slot_mask  # type: ignore[arg-type]
+    slot = mixed(history, node << 32 | unit) & search.slot_mask
     while slots[slot]:
         new = candidates[slots[slot] - 1]
         if new.history == history and new.node == node and new.last == unit:

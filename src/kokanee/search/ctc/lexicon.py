@@ -62,9 +62,9 @@ class Lexicon:
         self.boosted = {number for word, number in self.words.items() if word.casefold() in wanted}
 
     def trie(
-        self, guesses: np.ndarray, lm_words: np.ndarray, bonuses: np.ndarray, boost: float
+        self, guesses: np.ndarray, lm_weight: float, lm_words: np.ndarray, bonuses: np.ndarray, boost: float
     ) -> tuple[np.ndarray, np.ndarray]:
-        """NODEs and ENDINGs, the unknown word's last. `guesses` are each word's likely weighted LM score."""
+        """NODEs and ENDINGs, the unknown word's last. `guesses` are each word's LM score at a sentence's start."""
         prefixes = {spelling[:length] for spelling, _ in self.entries for length in range(1, len(spelling) + 1)}
         ordered = sorted(sorted(prefixes | {()}), key=len)  # breadth first, so that siblings are neighbours
         numbers = {prefix: number for number, prefix in enumerate(ordered)}
@@ -78,14 +78,15 @@ class Lexicon:
         nodes["ending"] = np.cumsum(nodes["endings"]) - nodes["endings"]
 
         look_ahead, depths = np.full(len(nodes), -np.inf), np.array([len(prefix) for prefix in ordered])
-        np.maximum.at(look_ahead, ends, guesses[words])
+        np.logaddexp.at(look_ahead, ends, guesses[words])  # words that are spelled alike add up, as in flashlight
+        look_ahead[ends] *= lm_weight
         for depth in range(depths[-1], 0, -1):
             level = np.flatnonzero(depths == depth)
             np.maximum.at(look_ahead, parents[level - 1], look_ahead[level])
         for spelling, word in (entry for entry in self.entries if entry[1] in self.boosted):
             for length in range(1, len(spelling)):  # the boost is paid unit by unit, or the word would be pruned first
                 node = numbers[spelling[:length]]
-                look_ahead[node] = max(look_ahead[node], guesses[word] + boost * length / len(spelling))
+                look_ahead[node] = max(look_ahead[node], lm_weight * guesses[word] + boost * length / len(spelling))
         look_ahead[ROOT] = 0
         nodes["look_ahead"] = look_ahead
 

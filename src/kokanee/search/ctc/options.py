@@ -3,7 +3,7 @@
 import math
 import os
 from collections.abc import Mapping
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from kokanee.errors import OptionError
@@ -20,8 +20,8 @@ class DecoderOptions:
         Choice(("viterbi", "beam", "kenlm", "fairseqlm")),
         "Best path, or a beam with no LM, an n-gram LM or a neural LM. By default it follows from the other options.",
     )
-    lexicon: Any = declare(None, Instance(object), "The words that may be written, in lines such as 'cat c a t |'.")
-    lm_model: Any = declare(None, Instance(object), "An ARPA or KenLM file, or a neural language model.")
+    lexicon: Any = declare(None, Instance(object), "The permitted words, in lines like 'cat c a t |'.")  # noqa: RUF009
+    lm_model: Any = declare(None, Instance(object), "An ARPA or KenLM file, or a neural language model.")  # noqa: RUF009
     unit_lm: bool = declare(False, Flag(), "The language model's words are the units.")
     beam: int = declare(5, Number(int, 1, 100_000), "Hypotheses kept after each frame.")
     nbest: int = declare(1, Number(int, 1, 100_000), "Hypotheses to return.")
@@ -45,7 +45,7 @@ class DecoderOptions:
             raise OptionError("kenlm_model is another name for lm_model: give only one")
         renamed = {name.replace("kenlm_model", "lm_model"): value for name, value in given.items() if value is not None}
         named = check(renamed, DECODER_DECLARED)
-        options = cls(**{"w2l_decoder": _implied_decoder(named)} | named)
+        options = replace(cls(w2l_decoder=_implied_decoder(named)), **named)
         kind, has_lm = options.w2l_decoder, options.lm_model is not None
         needs = {
             tuple(DECODER_DECLARED)[1:]: (kind != "viterbi", "a beam search, not to w2l_decoder=viterbi"),

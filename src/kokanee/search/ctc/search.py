@@ -43,7 +43,7 @@ class BeamSearch:
             guesses[:] = self._lm.score([self._lm.start()] * len(scored), self._lm_words)[1]
         word_numbers = np.zeros(len(self.words), np.int32) if options.unit_lm else numbers
         self._nodes, self._endings = lexicon.trie(
-            options.lm_weight * guesses, word_numbers, bonuses, options.boost_score
+            guesses, options.lm_weight * bool(lm), word_numbers, bonuses, options.boost_score
         )
         starts = min(options.beam_size_token, len(units.labels))
         self._most_candidates = options.beam * (3 + starts * (1 + int(self._nodes["endings"].max())))
@@ -112,7 +112,9 @@ class BeamSearch:
             scores += self._options.lm_weight * np.asarray(ends)
         order, sums = np.argsort(-scores, kind="stable"), self._settings["sums"][0]
         readings: dict[int, tuple[float, int]] = {}
-        for history, score, trail in zip(*(a[order].tolist() for a in (live["history"], scores, live["trail"])), strict=True):
+        for history, score, trail in zip(
+            *(a[order].tolist() for a in (live["history"], scores, live["trail"])), strict=True
+        ):
             if history not in readings:
                 readings[history] = score, trail
             elif sums and score > -math.inf:
