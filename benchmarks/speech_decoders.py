@@ -70,7 +70,8 @@ def wer(given, units, clips, truth, lms):
 
 def speed(given, units, clips, truth, lms):
     for (name, lm), beam in itertools.product(lms.items(), given.beams):
-        options = {"beam": beam, "beam_size_token": 100, "beam_threshold": 25, "lm_weight": 1.0, "word_score": 0.0}
+        options = {"beam": beam, "beam_size_token": 100, "lm_weight": 1.0, "word_score": 0.0}
+        options["beam_threshold"] = given.threshold
         decoder = ctc.decoder(units, lexicon=given.lexicon, lm_model=lm, **options)
         ours = timed(lambda clip, decoder=decoder: decoder.decode(clip).text, list(clips.values())[:: given.step], 3)
         print(f"{name} LM, beam {beam}: Kokanee {ours['seconds']:.3f} s", end="")
@@ -95,8 +96,9 @@ def main():
     parser.add_argument("--peers", help="the peers' interpreter")
     parser.add_argument("--only", action="append", choices=["flashlight", "pyctcdecode"])
     parser.add_argument("--beams", type=int, nargs="+", default=[5, 100, 500])
+    parser.add_argument("--threshold", type=float, default=25)
     parser.add_argument("--step", type=int, default=1, help="decode every nth clip")
-    parser.add_argument("--own-pruning", action="store_true", help="leave pyctcdecode its own, much harder, pruning")
+    parser.add_argument("--own-pruning", action="store_true", help="pyctcdecode also skips units below -5")
     given = parser.parse_args()
     given.lexicon = given.data / "ctc/flashlight/words.lst"
     lms = {"supplied": given.data / "ctc/flashlight/lm.arpa", "trigram": trigram(given.data, given.out)}

@@ -45,11 +45,8 @@ def pyctcdecode(job, lexicon):
     decoder = build_ctcdecoder(
         labels, job["lm"], [row[0] for row in lexicon], options["lm_weight"] / np.log(10), options["word_score"]
     )
-    pruning = (
-        {}
-        if job["own_pruning"]
-        else {"beam_prune_logp": -options["beam_threshold"], "token_min_logp": -options["beam_threshold"]}
-    )
+    pruning = {"beam_prune_logp": -options["beam_threshold"]}
+    pruning |= {} if job["own_pruning"] else {"token_min_logp": -np.inf}
     return lambda emissions: decoder.decode(emissions, beam_width=options["beam"], **pruning)
 
 

@@ -250,12 +250,14 @@ def test_the_command_writes_every_form(model, folders, tmp_path, capfd, monkeypa
 
 def test_references_go_by_name_or_by_place():
     ids = ["in/yes.wav", "in/b.flac"]
-    assert match_references(["id\ttext", "b.flac\tno", "yes it is"], ids, "f") == ["it is", "no"]
+    assert match_references(["id\ttext", "b.flac\tno\t", "yes\tit is"], ids, "f") == ["it is", "no"]
+    assert match_references(["b no, no", "yes it is"], ids, "f") == ["it is", "no, no"]
+    assert match_references(['b,"no, no"', "yes,it is"], ids, "f") == ["it is", "no, no"]
     assert match_references(["yes it is", "", "no"], ids, "f") == ["yes it is", "no"]
     for lines, message in (
         (["yes\tx"], "starts with b"),
         (["x"], "1 references for 2"),
-        (["b x", "yes", "b y"], "1 and 3"),
+        (["b x", "yes", "b y"], "line 3"),
     ):
         with pytest.raises(InputError, match=message):
             match_references(lines, ids, "f")
