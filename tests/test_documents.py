@@ -12,7 +12,8 @@ from kokanee.text import faults
 
 BREAKS = "\n\r\t\x0b\x0c\x85\u2028\u2029"
 KEPT = [
-    "🦊", "👩🏽‍🚀", "1️⃣", "🇳🇴", "Dvořák", "Ελλάδα", "東京", "привет мир", "½", "m²", "™", "\u200b", "\ue000", "\x07", "X1",
+    "🦊", "👩🏽‍🚀", "1️⃣", "🇳🇴", "Dvořák", "Ελλάδα", "東京", "привет мир", "½", "m²", "™",
+    "\u200b", "\ue000", "\x07", "X1",
     "https://example.org/a_(b)?c=d#e", "www.example.org/x", "first.last+tag@example.co.uk", "/etc/nginx/nginx.conf",
     r"C:\Program Files\App\run.exe", "~/notes.txt", "src/main.py", "`rm -rf. Now`", "{0}", "{user.name}", "${HOME}",
     "{{ total }}", "%s", "%(count)d", "%1$.2f", "$PATH", "</s>", "<unk>", "<extra_id_0>", "<br/>", "&amp;", "max_size",
@@ -126,3 +127,8 @@ def test_nbest_and_alignment_span_all_sentences(t5):
     assert best.text != result.hypotheses[1].text and len(best.alignment) == len(best.tokens) == len(best.token_scores)
     assert result.source_tokens[best.alignment[best.tokens.index(t5.tokenize("Haus")[0])]] == t5.tokenize("house")[0]
     assert best.alignment[-3] > len(result.source_tokens) / 2
+
+
+def test_a_tight_length_limit_loses_no_span_and_no_other_input(t5):
+    crowded, plain = german(t5, ["Take {a} and {b} and {c} to room 1234567.", "Thank you."], max_length=5)
+    assert all(span in crowded.text for span in ("{a}", "{b}", "{c}")) and crowded.warnings and "Dank" in plain.text

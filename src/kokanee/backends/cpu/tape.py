@@ -39,9 +39,10 @@ QUERY_ARRAYS = ("queries", "ids", "classes", "best_tokens", "best_scores")
 PASS = record(
     tape="i8", operations="i8", rows="i8", requests="i8", arena="i8",
     scratch="i8", scratch_floats="i8",  # one stretch per thread
-    cache="i8", page_elements="i8", layer_elements="i8",
+    cache="i8", page_bytes="i8", layer_bytes="i8",
     **dict.fromkeys(LAYOUT_ARRAYS + QUERY_ARRAYS, ARRAY),
 )  # fmt: skip
+PASS_HEADER = (PASS.names or ()).index("spans")  # the numbers before its arrays
 
 
 def padded(width: int, multiple: int = ALIGN) -> int:
