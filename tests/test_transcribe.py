@@ -72,14 +72,16 @@ def noise(samples, seed=0):
     return np.random.default_rng(seed).normal(0.02, 0.1, samples).astype(np.float32)
 
 
+@pytest.mark.parametrize("device", ["cpu", "torch-cpu"])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_emissions_and_features_equal_transformers(folders, variant):
+def test_emissions_and_features_equal_transformers(folders, variant, device):
     import torch
     import transformers as hf
 
     oracle, processor = (kind.from_pretrained(folders[variant]) for kind in (hf.Wav2Vec2ForCTC, hf.Wav2Vec2Processor))
     clips = [noise(samples, samples) for samples in (40_001, 700, 16_000)]
-    ours = kokanee.load(folders[variant], precision="float32").transcribe(clips, emissions=True, features=True)
+    loaded = kokanee.load(folders[variant], precision="float32", device=device)
+    ours = loaded.transcribe(clips, emissions=True, features=True)
     for clip, found in zip(clips, ours, strict=True):
         with torch.no_grad():
             samples = processor(clip, sampling_rate=16000, return_tensors="pt").input_values
