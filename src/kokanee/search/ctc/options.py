@@ -20,8 +20,8 @@ class DecoderOptions:
         Choice(("viterbi", "beam", "kenlm", "fairseqlm")),
         "Best path, or a beam with no LM, an n-gram LM or a neural LM. By default it follows from the other options.",
     )
-    lexicon: Any = declare(None, Instance(object), "The permitted words, in lines like 'cat c a t |'.")  # noqa: RUF009
-    lm_model: Any = declare(None, Instance(object), "An ARPA or KenLM file, or a neural language model.")  # noqa: RUF009
+    lexicon: Any = declare(None, Instance(object), "The permitted words, in lines like 'cat c a t |'.")
+    lm_model: Any = declare(None, Instance(object), "An ARPA or KenLM file, or a neural language model.")
     unit_lm: bool = declare(False, Flag(), "The language model's words are the units.")
     beam: int = declare(5, Number(int, 1, 100_000), "Hypotheses kept after each frame.")
     nbest: int = declare(1, Number(int, 1, 100_000), "Hypotheses to return.")
