@@ -57,7 +57,9 @@ class SegmentTranslator:
             options = replace(options, **changes)
         stream = _WordStream(options.on_token, self._letters.mark) if options.on_token else None
         if stream:
-            options = replace(options, on_token=None if required or masked.standins or options.samples > 1 else stream.take)
+            options = replace(
+                options, on_token=None if required or masked.standins or options.samples > 1 else stream.take
+            )
 
         attempts: list[tuple[Result, list[Fault]]] = []
         while len(attempts) <= REPAIRS:

@@ -37,11 +37,11 @@ from kokanee.backends.cpu.vectors import (
 from kokanee.compiled import Pointer, Record, float32, kernel, pointer
 
 WIDE = ISA.panel
-HEADS_AHEAD = 2  # how far the cache is prefetched
+CACHED_CELLS = 256  # rows times heads whose keys and values stay in the first-level cache together
 
 
-def scratch_floats(head_size: int, cells: int) -> int:
-    return QUERY_ROWS * (2 * (head_size + LANES) + cells + PAGE) + LANES
+def scratch_floats(heads: int, head_size: int, cells: int) -> int:
+    return heads * QUERY_ROWS * (2 * (head_size + LANES) + cells + PAGE + 1) + 3 * (head_size + LANES)
 
 
 @kernel
@@ -97,81 +97,122 @@ def _unseen(run: Record, first: int, rows: int, page: int) -> bool:
 
 
 @kernel
-def _attend_head(
-    run: Record, op: Record, span: Record, following: Record, head: int, scratch: int, kind: np.dtype, item: int
+def _store_cells(
+    run: Record, op: Record, span: Record, heads: range, pages: Pointer, base: int, spare: int, item: int
 ) -> None:
-    causal = op.mode & CAUSAL
+    inner, block = op.heads * op.size, head_bytes(round_up(op.size, LANES), item)
+    for row in range(span.first, span.first + span.rows):
+        cell = pointer(run.cells.address, I32)[row]
+        keys = row_address(run, op.source, row) + 4 * (op.source.width - 2 * inner)  # the row's last columns
+        for head in heads:
+            place = base + pages[cell // PAGE] * run.page_bytes + head * block
+            write_cell(pointer(keys + 4 * head * op.size, F32), inner, op.size, place, cell % PAGE, item, spare)
+
+
+@kernel
+def _attend_heads(
+    run: Record, op: Record, span: Record, following: Record, heads: range, scratch: int, kind: np.dtype, item: int
+) -> None:
+    """Each stage runs over all the heads before the next begins, so that their long chains of steps overlap."""
+    causal, size, count = op.mode & CAUSAL, round_up(op.size, LANES), len(heads)
     table, lengths = (run.own_pages, run.own_lengths) if causal else (run.source_pages, run.source_lengths)
     pages, length = pointer(table.address + span.slot * table.stride, I32), pointer(lengths.address, I32)[span.slot]
-    size, page_bytes, end = round_up(op.size, LANES), run.page_bytes, span.first + span.rows
-    block = head_bytes(size, item)
-    base = run.cache + op.layer * run.layer_bytes + head * block + SCALE_BYTES * (item == 1)  # of a page's keys
+    later = pointer(table.address + following.slot * table.stride, I32)
+    last_later = (pointer(lengths.address, I32)[following.slot] - 1) // PAGE
+    block, stride, end = head_bytes(size, item), round_up(length, PAGE), span.first + span.rows
+    base = run.cache + op.layer * run.layer_bytes + SCALE_BYTES * (item == 1)  # of a page's first keys
+
+    # Scratch space, each part [heads, QUERY_ROWS, ...].
+    tile = count * QUERY_ROWS
+    queries, mixed, scores = scratch, scratch + 4 * tile * size, scratch + 8 * tile * size
+    spare = scores + 4 * tile * stride
+    totals = pointer(spare + 8 * size, F32)
 
     if op.mode & STORE:
-        inner = op.heads * op.size
-        key = op.source.width - 2 * inner + head * op.size  # the keys and values are the row's last columns
-        for row in range(span.first, end):
-            cell, x = pointer(run.cells.address, I32)[row], row_address(run, op.source, row) + 4 * key
-            write_cell(
-                pointer(x, F32), inner, op.size, base + pages[cell // PAGE] * page_bytes, cell % PAGE, item, scratch
-            )
-    if not op.mode & (MIX | WATCH):
-        return
-
-    # The last heads prefetch the first heads of the following request.
-    wraps = head + HEADS_AHEAD >= op.heads
-    later = pointer(table.address + following.slot * table.stride, I32) if wraps else pages
-    later_pages = (pointer(lengths.address, I32)[following.slot if wraps else span.slot] - 1) // PAGE
-    step = (HEADS_AHEAD - op.heads * wraps) * block
-
-    stride = round_up(length, PAGE)
-    mixed = scratch + 4 * QUERY_ROWS * size
-    totals = mixed + 4 * QUERY_ROWS * size
-    scores = totals + 4 * LANES
-    queries = pointer(scratch, F32)
-    for first in range(span.first, end, QUERY_ROWS):
+        _store_cells(run, op, span, heads, pages, base, spare, item)
+    for first in range(span.first, end if op.mode & (MIX | WATCH) else 0, QUERY_ROWS):
         rows = min(QUERY_ROWS, end - first)
-        last = first + rows == end
         for row in range(rows):
-            x = pointer(row_address(run, op.source, first + row) + 4 * head * op.size, F32)
-            write_query(x, op.size, op.scale, scratch + 4 * row * size, item, mixed)
-        for i in range(0, rows * size, LANES):
-            store(pointer(mixed, F32), i, 0)
-        for page in range(stride // PAGE):
-            if not (causal and _unseen(run, first, rows, page)):
-                keys = pointer(base + pages[page] * page_bytes, kind)
-                ahead = last * (step + (later[min(page, later_pages)] - pages[page]) * page_bytes) // item
-                score_tile(rows, queries, keys, size, pointer(scores + 4 * page * PAGE, F32), stride, ahead)
-        for row in range(rows):
-            weights = pointer(scores + 4 * row * stride, F32)
-            total = pointer(totals, F32)[row] = _soften(run, op, span.slot, first + row, head, weights, length)
-            if op.mode & WATCH:
-                watched = pointer(run.attention.address + (first + row) * run.attention.stride, F32)
-                factor = pointer(op.extra, F32)[head] / total
-                for cell in range(length):
-                    watched[cell] += weights[cell] * factor
-        if not op.mode & MIX:
-            continue
+            x = row_address(run, op.source, first + row) + 4 * heads.start * op.size
+            for index in range(count):
+                place = 4 * (index * QUERY_ROWS + row) * size
+                write_query(
+                    pointer(x + 4 * index * op.size, F32), op.size, op.scale, queries + place, item, mixed + place
+                )
+                for i in range(0, size, LANES):
+                    store(pointer(mixed + place, F32), i, 0)
+
         for page in range(stride // PAGE):
             if causal and _unseen(run, first, rows, page):
                 continue
-            shares, count = pointer(scores + 4 * page * PAGE, F32), min(PAGE, length - page * PAGE)
-            start, i = base + pages[page] * page_bytes + PAGE * size * item, 0
-            for row in range(rows if item == 1 else 0):
-                scales = pointer(base + pages[page] * page_bytes - SCALE_BYTES // 2, F32)
-                store(shares, row * stride, load(shares, row * stride) * load(scales, 0))
-            ahead = last * (step + (later[min(page, later_pages)] - pages[page]) * page_bytes) // item
-            while i < size:
-                values, sums = pointer(start + i * item, kind), pointer(mixed + 4 * i, F32)
-                if size - i >= WIDE:
-                    wide_value_tile(rows, shares, stride, values, count, size, sums, ahead)
-                    i += WIDE
-                else:
-                    narrow_value_tile(rows, shares, stride, values, count, size, sums, ahead)
-                    i += LANES
+            for index in range(count):  # while reading keys, prefetch their values
+                keys = pointer(base + pages[page] * run.page_bytes + (heads.start + index) * block, kind)
+                out = pointer(scores + 4 * (index * QUERY_ROWS * stride + page * PAGE), F32)
+                score_tile(
+                    rows, pointer(queries + 4 * index * QUERY_ROWS * size, F32), keys, size, out, stride, PAGE * size
+                )
+
         for row in range(rows):
-            factor = float32(1) / pointer(totals, F32)[row]
-            _write(run, op, first + row, head, pointer(mixed + 4 * row * size, F32), factor)
+            for index in range(count):
+                place, head = index * QUERY_ROWS + row, heads.start + index
+                weights = pointer(scores + 4 * place * stride, F32)
+                totals[place] = _soften(run, op, span.slot, first + row, head, weights, length)
+                if op.mode & WATCH:
+                    watched = pointer(run.attention.address + (first + row) * run.attention.stride, F32)
+                    factor = pointer(op.extra, F32)[head] / totals[place]
+                    for cell in range(length):
+                        watched[cell] += weights[cell] * factor
+        if not op.mode & MIX:
+            continue
+
+        for page in range(stride // PAGE):
+            if causal and _unseen(run, first, rows, page):
+                continue
+            # While reading values, prefetch the following request's keys.
+            ahead = (later[min(page, last_later)] - pages[page]) * run.page_bytes // item - PAGE * size
+            for index in range(count):
+                keys = base + pages[page] * run.page_bytes + (heads.start + index) * block
+                shares = pointer(scores + 4 * (index * QUERY_ROWS * stride + page * PAGE), F32)
+                sums = mixed + 4 * index * QUERY_ROWS * size
+                _mix_page(rows, shares, stride, keys, min(PAGE, length - page * PAGE), size, sums, ahead, kind, item)
+
+        for row in range(rows):
+            for index in range(count):
+                place = index * QUERY_ROWS + row
+                _write(
+                    run,
+                    op,
+                    first + row,
+                    heads.start + index,
+                    pointer(mixed + 4 * place * size, F32),
+                    float32(1) / totals[place],
+                )
+
+
+@kernel
+def _mix_page(
+    rows: int,
+    shares: Pointer,
+    stride: int,
+    keys: int,
+    cells: int,
+    size: int,
+    sums: int,
+    ahead: int,
+    kind: np.dtype,
+    item: int,
+) -> None:
+    for row in range(rows if item == 1 else 0):
+        store(shares, row * stride, load(shares, row * stride) * load(pointer(keys - SCALE_BYTES // 2, F32), 0))
+    i = 0
+    while i < size:
+        values, out = pointer(keys + (PAGE * size + i) * item, kind), pointer(sums + 4 * i, F32)
+        if size - i >= WIDE:
+            wide_value_tile(rows, shares, stride, values, cells, size, out, ahead)
+            i += WIDE
+        else:
+            narrow_value_tile(rows, shares, stride, values, cells, size, out, ahead)
+            i += LANES
 
 
 @kernel
@@ -179,10 +220,11 @@ def attend(run: Record, op: Record, part: int, parts: int, scratch: int, kind: n
     spans = pointer(run.spans.address, SPAN)
     # Watching sums over heads, so one thread takes all the heads of a request, in order.
     by_request = op.mode & WATCH
+    mine = range(op.heads) if by_request else share(op.heads, part, parts)
     for request in share(run.requests, part, parts) if by_request else range(run.requests):
-        span = spans[request]
+        span, following = spans[request], spans[min(request + 1, run.requests - 1)]
         if by_request and not pointer(run.watched.address, U8)[span.slot]:
             continue
-        for head in range(op.heads) if by_request else share(op.heads, part, parts):
-            if not by_request or pointer(op.extra, F32)[head]:
-                _attend_head(run, op, span, spans[min(request + 1, run.requests - 1)], head, scratch, kind, item)
+        together = max(1, min(op.heads, CACHED_CELLS // span.rows))
+        for head in range(mine.start, mine.stop, together):
+            _attend_heads(run, op, span, following, range(head, min(head + together, mine.stop)), scratch, kind, item)

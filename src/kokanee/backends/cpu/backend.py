@@ -112,7 +112,11 @@ class CpuLane:
             cells = PAGE * max(layout.own_pages.shape[1], layout.source_pages.shape[1])
             work = recorded, len(operations), rows, requests, arena.reserve(4 * rows * recorder.floats_per_row)
             pool = cache.memory.address, cache.page_bytes, cache.layer_bytes
-            self._lead(work, max(attention.scratch_floats(recorder.largest_head, cells), recorder.widest_input), pool)
+            self._lead(
+                work,
+                max(attention.scratch_floats(recorder.most_heads, recorder.largest_head, cells), recorder.widest_input),
+                pool,
+            )
             return [CpuRows(arena, band.place, rows, band.flags, layout, requests) for band in results]
 
         return program

@@ -36,7 +36,7 @@ class Band:
 class Recorder:
     def __init__(self) -> None:
         self.floats_per_row = 0
-        self.largest_head = self.widest_input = 0
+        self.largest_head = self.most_heads = self.widest_input = 0
         self.arrays: list[np.ndarray] = []  # all that the tape points at
         self._operations: list[np.ndarray] = []
         self._free: dict[int, list[int]] = defaultdict(list)
@@ -120,7 +120,7 @@ class Recorder:
 
     def _attend(self, x: Band, heads: Heads, layer: int, mode: int, **fields: Any) -> None:
         _same_width(x.width, heads.number * heads.size * (2 * bool(mode & STORE) + bool(mode & (MIX | WATCH))))
-        self.largest_head = max(self.largest_head, heads.size)
+        self.largest_head, self.most_heads = max(self.largest_head, heads.size), max(self.most_heads, heads.number)
         shape = {"heads": heads.number, "size": heads.size, "scale": heads.scale}
         self._add(tape.ATTEND, source=x, layer=layer, mode=mode, **shape, **fields)
 

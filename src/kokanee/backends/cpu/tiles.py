@@ -119,7 +119,7 @@ linear_tile = _linear_tile(partial(emit_linear_tile, ISA))
 
 
 def _load_cached(builder: Builder, pointer: Value, vectors: int, ahead: Value) -> list[Value]:
-    """Consecutive vectors of cached keys or values, prefetching the same part of a later head."""
+    """Consecutive vectors of cached keys or values, prefetching what is `ahead` of them."""
     for vector in range(0, vectors, 4 if pointer.type.pointee == I8 else 1):
         emit.prefetch(builder, at(builder, pointer, ahead, vector * LANES))
     return [emit.load_floats(builder, at(builder, pointer, vector * LANES)) for vector in range(vectors)]
@@ -164,8 +164,6 @@ def score_tile(
                 scales = builder.fmul(scale, emit.load_as(builder, at(builder, keys, -SCALE_BYTES), FLOATS))
                 total = builder.fmul(builder.sitofp(builder.add(total, start), FLOATS), scales)
             emit.store_as(builder, place, total)
-        for offset in (-SCALE_BYTES, -SCALE_BYTES // 2) if quantised else ():
-            emit.prefetch(builder, at(builder, keys, ahead, offset))
 
     _for_each_height(builder, rows, QUERY_ROWS, body)
 
