@@ -1,14 +1,18 @@
 """Reading lines and writing output without losing, shifting or overwriting anything."""
 
 import codecs
+import gzip
+import io
 import os
 import stat
 import sys
+import zlib
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, NamedTuple
+from typing import IO, NamedTuple, cast
 
+from kokanee.cli.gzipped import GzipWriter, is_gzip
 from kokanee.errors import InputError, OptionError
 
 MAX_LINE = 32_000_000  # characters
@@ -23,17 +27,19 @@ class Line(NamedTuple):
     fault: str | None  # why it cannot be used
 
 
-def open_text(path: str, encoding: str = "utf-8") -> IO[str]:
-    """Only a line feed ends a line. "-" is standard input."""
+def open_bytes(path: str) -> IO[bytes]:
+    """The file as it is stored. "-" is standard input."""
+    return open(sys.stdin.fileno() if path == "-" else path, "rb", closefd=path != "-")
+
+
+def open_text(path: str, encoding: str = "utf-8", stored: IO[bytes] | None = None) -> IO[str]:
+    """Only a line feed ends a line. A .gz file is unpacked. `stored` is the file, if it is open already."""
     try:
         name = codecs.lookup(encoding).name
-        return open(
-            sys.stdin.fileno() if path == "-" else path,
-            encoding="utf-8-sig" if name == "utf-8" else name,
-            errors="surrogateescape",
-            newline="\n",
-            closefd=path != "-",
-        )
+        name = "utf-8-sig" if name == "utf-8" else name
+        if is_gzip(path):
+            return gzip.open(stored or path, "rt", encoding=name, errors="surrogateescape", newline="\n")
+        return io.TextIOWrapper(stored or open_bytes(path), name, "surrogateescape", newline="\n")
     except LookupError:
         raise OptionError(f"--encoding: {encoding!r} is not a text encoding") from None
 
@@ -51,13 +57,13 @@ def read_lines(file: IO[str]) -> Iterator[Line]:
                 end = "\r\n" if text.endswith("\r\n") else "\n"
                 text = text[: -len(end)]
             if "\0" in text or not is_text(text):
-                text, fault = (
-                    "",
-                    f"it is not {file.encoding.removesuffix('-sig')} text; name its encoding with --encoding",
-                )  # type: ignore[attr-defined]
+                encoding = cast(io.TextIOWrapper, file).encoding.removesuffix("-sig")
+                text, fault = "", f"it is not {encoding} text; name its encoding with --encoding"
             yield Line(number, text, end, fault)
     except UnicodeError as error:
         raise InputError(f"the input after line {number} is not in the given encoding: {error}") from None
+    except (gzip.BadGzipFile, zlib.error, EOFError) as error:
+        raise InputError(f"the input after line {number} cannot be unpacked with gzip: {error}") from None
 
 
 def is_text(text: str) -> bool:
@@ -91,26 +97,60 @@ def _same_file(path: str, other: str) -> bool:
     return stat.S_ISREG(output.st_mode) and os.path.samestat(output, source)
 
 
+def refuse_overwriting(path: str, inputs: Sequence[str | None]) -> None:
+    if path != "-" and any(_same_file(path, other) for other in inputs if other):
+        raise OptionError(f"the output {path} is also an input: choose another name")
+
+
+def is_stream(path: str) -> bool:
+    """Whether this output is a pipe or a device, which cannot be replaced as a whole."""
+    special = os.path.exists(path) and not os.path.isfile(path)
+    return path == "-" or special or (path.startswith("/dev/") and not path.startswith("/dev/shm/"))
+
+
+def hidden_beside(final: Path, suffix: str) -> Path:
+    return final.with_name(f".{final.name[:200]}.{suffix}")
+
+
+def keep_permissions(partial: Path, final: Path) -> None:
+    if final.exists():
+        partial.chmod(stat.S_IMODE(final.stat().st_mode))
+
+
+def sync(file: IO[bytes]) -> None:
+    file.flush()
+    os.fsync(file.fileno())
+
+
+@contextmanager
+def packing(path: str, file: IO[bytes], pending: bytes = b"") -> Iterator[IO[bytes]]:
+    """What is written to a .gz file is compressed."""
+    if is_gzip(path):
+        yield cast(IO[bytes], writer := GzipWriter(file, pending))
+        writer.finish()
+    else:
+        yield file
+
+
 @contextmanager
 def open_output(path: str, inputs: Sequence[str | None]) -> Iterator[IO[bytes]]:
     """A regular file is written under another name, and takes its own only when it is complete."""
-    if path != "-" and any(_same_file(path, other) for other in inputs if other):
-        raise OptionError(f"the output {path} is also an input: choose another name")
-    if path == "-" or (os.path.exists(path) and not os.path.isfile(path)) or path.startswith("/dev/"):
-        with _naming(path), open(sys.stdout.fileno() if path == "-" else path, "wb", closefd=path != "-") as file:
-            yield file
+    refuse_overwriting(path, inputs)
+    if is_stream(path):
+        name = sys.stdout.fileno() if path == "-" else path
+        with naming(path), open(name, "wb", closefd=path != "-") as file, packing(path, file) as output:
+            yield output
         return
     final = Path(path).resolve()
-    partial = final.with_name(f".{final.name[:200]}.{os.getpid()}.partial")
+    partial = hidden_beside(final, f"{os.getpid()}.partial")
     _unfinished.add(partial)
     try:
-        with _naming(path, partial):
+        with naming(path, partial):
             with partial.open("wb") as file:
-                if final.exists():
-                    partial.chmod(stat.S_IMODE(final.stat().st_mode))
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
+                keep_permissions(partial, final)
+                with packing(path, file) as output:
+                    yield output
+                sync(file)
             partial.replace(final)
     finally:
         with suppress(OSError):
@@ -119,11 +159,12 @@ def open_output(path: str, inputs: Sequence[str | None]) -> Iterator[IO[bytes]]:
 
 
 @contextmanager
-def _naming(path: str, stand_in: Path | None = None) -> Iterator[None]:
+def naming(path: str, *stand_ins: Path) -> Iterator[None]:
+    """Errors of the hidden files that stand in for an output are reported under its own name."""
     try:
         yield
     except OSError as error:
-        if error.filename in (None, str(stand_in)):
+        if error.filename in (None, *map(str, stand_ins)):
             error.filename = "cannot write " + ("the output" if path == "-" else path)
         raise
 

@@ -78,16 +78,25 @@ def _read_config(context: click.Context, _: click.Parameter, path: str | None) -
         settings = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
     except ValueError as error:
         raise OptionError(f"{path} is not TOML in UTF-8: {error}") from None
-    known = {flag.name: flag for flag in context.command.params if flag.expose_value}
-    context.default_map = {}
+    context.default_map = defaults_from(settings, context.command, path)
+
+
+def defaults_from(settings: Mapping[str, Any], command: click.Command, where: str) -> dict[str, Any]:
+    """A TOML table, as defaults for a command's flags."""
+    known, defaults = {flag.name: flag for flag in command.params if flag.expose_value}, {}
     for key, value in settings.items():
         name = key.lower().replace("-", "_")
         name = ALIASES.get(name, name)
         if name not in known:
-            raise OptionError(f"{path}: {context.command.name} has no option {key!r}")
-        if known[name].type is click.INT and not isinstance(value, int | str):  # click would round it
-            raise OptionError(f"{path}: {key} must be a whole number, not {value!r}")
-        context.default_map[name] = [value] if known[name].multiple and not isinstance(value, list) else value
+            raise OptionError(f"{where}: {command.name} has no option {key!r}")
+        if isinstance(known[name].type, click.types.IntParamType) and not isinstance(value, int | str):
+            raise OptionError(f"{where}: {key} must be a whole number, not {value!r}")  # click would round it
+        defaults[name] = [value] if known[name].multiple and not isinstance(value, list) else value
+    return defaults
+
+
+def model_flag() -> click.Parameter:
+    return click.Option(["-m", "--model"], help="A Hugging Face name, a folder or a file.")
 
 
 def command(*parameters: click.Parameter, model: bool = True) -> Callable[[Callable[..., Any]], click.Command]:
@@ -98,7 +107,7 @@ def command(*parameters: click.Parameter, model: bool = True) -> Callable[[Calla
         click.Option(["-q", "--quiet"], is_flag=True, help="Print only warnings and errors on stderr."),
         *declared_flags(RUNTIME_DECLARED, RUNTIME_DECLARED),
     ]  # fmt: skip
-    naming = [click.Option(["-m", "--model"], help="A Hugging Face name, a folder or a file.")] if model else []
+    naming = [model_flag()] if model else []
     return click.command(params=[*naming, *parameters, *shared])
 
 

@@ -6,18 +6,23 @@ import time
 
 import click
 
+from kokanee.cli.gzipped import is_gzip
 from kokanee.results import Result
 
 
 class Progress:
-    def __init__(self, path: str, quiet: bool, writes_to_terminal: bool) -> None:
+    def __init__(
+        self, path: str, quiet: bool, writes_to_terminal: bool, total: int | None = None, done: int = 0
+    ) -> None:
+        """The bar runs from `done` to `total`, which is by default the number of lines in `path`."""
         self._quiet, self._started = quiet, time.perf_counter()
         self.failures = self._lines = 0
         self._bar = None
         if not quiet and sys.stderr.isatty() and not writes_to_terminal:
             from tqdm import tqdm
 
-            self._bar = tqdm(total=_count_lines(path), unit=" lines", leave=False, dynamic_ncols=True)
+            total = _count_lines(path) if total is None else total
+            self._bar = tqdm(total=total, initial=done, unit=" lines", leave=False, dynamic_ncols=True)
 
     def report(self, where: str, result: Result) -> None:
         self.failures += result.error is not None
@@ -45,7 +50,7 @@ class Progress:
 
 
 def _count_lines(path: str) -> int | None:
-    if not os.path.isfile(path) or os.path.getsize(path) > 1 << 31 or path.endswith(".gz"):
+    if not os.path.isfile(path) or os.path.getsize(path) > 1 << 31 or is_gzip(path):
         return None
     with open(path, "rb") as file:
         return sum(block.count(b"\n") for block in iter(lambda: file.read(1 << 20), b""))

@@ -2,6 +2,7 @@
 
 import json
 import math
+from collections.abc import Iterable
 from typing import Any
 
 from kokanee.cli.files import Line, is_text
@@ -29,14 +30,20 @@ def read_object(text: str) -> dict[str, Any]:
 
 def request_from(line: Line, form: str) -> Request | Result:
     """A bad line gives its error record at once."""
+    return read_request(line, form)[0]
+
+
+def read_request(line: Line, form: str, *fields: str) -> tuple[Request | Result, dict[str, Any]]:
+    """The request or error record, and those of the named fields that the line has beside its text and options."""
     id = None
     try:
         if line.fault:
             raise InputError(line.fault)
         if form == "text":
-            return Request(line.text)
+            return Request(line.text), {}
         record = read_object(line.text)
         id, text = record.pop("id", None), record.pop("text", None)
+        found = {name: record.pop(name) for name in fields if name in record}
         if text is None:
             raise InputError('the object has no "text"')
         if isinstance(text, str) and not is_text(text):
@@ -46,9 +53,14 @@ def request_from(line: Line, form: str) -> Request | Result:
             raise InputError('"options" must be an object of options')
         if "glossary" in (options := nested | record) and isinstance(options["glossary"], str):
             raise InputError("a line cannot name a file: give the glossary as an object, or use --glossary")
-        return Request(text, id, **options)
+        return Request(text, id, **options), found
     except KokaneeError as error:
-        return Result.failure(error, id)
+        return Result.failure(error, id), {}
+
+
+def record_lines(lines: Iterable[Line], form: str) -> Iterable[Line]:
+    """A blank line is no JSON record."""
+    return lines if form == "text" else (line for line in lines if line.fault or line.text.strip())
 
 
 def json_line(record: Any) -> str:

@@ -1,6 +1,6 @@
 """Teacher-forced scores: how likely the model finds given outputs."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -19,11 +19,9 @@ from kokanee.tasks.sources import Source
 from kokanee.tasks.writing import alignment_of
 
 Target = str | Sequence[int] | Request
-MOST_ROWS = 2048  # of one source's targets in a pass; a longer list encodes the source again
-CHECK_TOLERANCE = {
-    "float32": 1e-3,
-    "int8": 0.25,
-}  # per token, on average: rounding makes int8 sensitive to the order of sums
+MOST_ROWS = 4096  # of one source's targets in a pass, to bound memory; a longer list encodes the source again
+# Per token, on average. Rounding makes the narrower precisions sensitive to the order of sums.
+CHECK_TOLERANCE = {"float32": 1e-3, "int8": 0.25, "bfloat16": 0.25, "float16": 0.05}
 
 
 class Forced(NamedTuple):
@@ -49,7 +47,9 @@ def score(
     planner: Planner, precision: str, request: Request, targets: Sequence[Target], options: Options
 ) -> Steps[Result]:
     """One hypothesis per target, in their order, each with its total. The source is encoded once."""
-    checkpoint = planner.checkpoint
+    checkpoint, targets = planner.checkpoint, [targets] if isinstance(targets, str | Request) else targets
+    if not len(targets):
+        raise InputError("there is no target to score")
     source = planner.source(request, planner.route(options), options)
     if options.max_source_length and len(source.content) > options.max_source_length:
         return planner.skipped(source, options)
@@ -59,9 +59,8 @@ def score(
     if longest > planner.longest_output:
         raise InputError(f"the target has {longest} tokens and the model takes {planner.longest_output}")
 
-    jobs, per_pass = [], max(1, MOST_ROWS // longest)
-    for first in range(0, len(outputs), per_pass):
-        group = outputs[first : first + per_pass]
+    jobs = []
+    for group in _passes(outputs, len(lead) - 1):
         wanted = [[*lead[1:], *output.tokens] for output in group]
         # A factor is fed one step after its word.
         inputs = [
@@ -86,6 +85,16 @@ def score(
     if options.check:
         yield from _check(planner, source, options, hypotheses, CHECK_TOLERANCE[precision])
     return Result(hypotheses[0].text, hypotheses[0].score, hypotheses, source.warnings, request.id, None, source.tokens)
+
+
+def _passes(outputs: list[transformer.Source], context: int) -> Iterator[list[transformer.Source]]:
+    first = rows = 0
+    for number, output in enumerate(outputs):
+        if rows and rows + context + len(output.tokens) > MOST_ROWS:
+            yield outputs[first:number]
+            first, rows = number, 0
+        rows += context + len(output.tokens)
+    yield outputs[first:]
 
 
 def _check(

@@ -1,0 +1,107 @@
+"""Jobs on a two-node Ray cluster on loopback."""
+
+import ipaddress
+import socket
+import subprocess
+import sys
+
+import pytest
+from command import KOKANEE, kokanee
+from test_jobs import corpus
+
+from kokanee import load
+from kokanee.cluster import ModelActor, connected, pool
+from kokanee.cluster.session import loopback_cluster
+
+pytest.importorskip("ray.data")
+import psutil  # Ray brings it
+
+
+def descendants():
+    return [child for child in psutil.Process().children(recursive=True) if child.status() != psutil.STATUS_ZOMBIE]
+
+
+def assert_on_loopback(processes):
+    sockets = [found for process in processes if process.is_running() for found in process.net_connections()]
+    addresses = [ipaddress.ip_address(end.ip) for found in sockets for end in (found.laddr, found.raddr) if end]
+    assert addresses and all((getattr(address, "ipv4_mapped", None) or address).is_loopback for address in addresses)
+    # That server is what would ask the clouds' metadata services.
+    assert not any("dashboard.py" in " ".join(process.cmdline()) for process in processes if process.is_running())
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with loopback_cluster(nodes=2) as address:
+        yield address
+        started = [process for process in descendants() if "ray" in " ".join(process.cmdline())]
+    _, alive = psutil.wait_procs(started, timeout=30)
+    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
+@pytest.fixture(scope="module")
+def model(saved):
+    return ["-m", saved("marian"), "-q"]
+
+
+def test_a_worker_killed_midway_loses_and_repeats_nothing(cluster, model, tmp_path):
+    (tmp_path / "in").write_bytes("\n".join(corpus(3000)).encode() + b"\ncaf\xe9\n")
+    flags = ["translate", *model, "--max-length", 20, "-i", tmp_path / "in"]
+    alone = kokanee(*flags)
+    with subprocess.Popen(
+        [*KOKANEE, *map(str, flags), "--ray", cluster], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
+    ) as process:
+        first = process.stdout.readline()
+        workers = [child for child in descendants() if "MapWorker" in " ".join(child.cmdline())]
+        assert len({worker.ppid() for worker in workers}) == 2  # one on each node
+        assert_on_loopback(descendants())
+        workers[0].kill()
+        assert first + process.stdout.read() == alone.stdout
+        assert (process.wait(), process.stderr.read()) == (1, alone.stderr)
+
+
+def test_score_and_backtranslate_match_one_process(cluster, model, tmp_path):
+    lines = corpus(200)
+    (tmp_path / "in").write_text("\n".join(lines))
+    (tmp_path / "nbest").write_text("".join(f"{n // 2} ||| {text}\n" for n, text in enumerate(lines * 2)))
+    for flags in (
+        ["score", "--nbest-list", tmp_path / "nbest"],
+        ["backtranslate", "--samples", 2, "--seed", 1, "--max-length", 8, "--back", f"-m {model[1]} --task generate"],
+    ):
+        flags += [*model, "-i", tmp_path / "in"]
+        kokanee(*flags, "--ray", cluster, "--resume", "-o", tmp_path / "out")
+        assert (tmp_path / "out").read_text() == kokanee(*flags).stdout != ""
+
+
+def test_the_public_actor_and_windows(cluster, saved, monkeypatch):
+    import ray.data
+
+    lines, folder = corpus(6), str(saved("marian"))
+    with connected(cluster):
+        rows = ray.data.from_items([{"text": text} for text in lines], override_num_blocks=1).map_batches(
+            ModelActor, fn_constructor_kwargs={"model": folder, "beam": 2}, compute=ray.data.ActorPoolStrategy(size=1)
+        )
+        found = [(row["text"], row["output"], row["error"]) for row in rows.take_all()]
+        monkeypatch.setattr(pool, "WINDOW_ITEMS_PER_ACTOR", 3)
+        assert list(pool.map_in_order(lambda: str, iter(range(5)), {"CPU": 1}, 1)) == list("01234")
+    with load(folder, threads=1) as here:
+        assert found == [(text, here.translate(text, beam=2).text, "") for text in lines]
+        scored = ModelActor(folder, "score")({"text": lines, "reference": lines[::-1]})
+        assert scored["score"] == [result.score for result in here.score(lines, lines[::-1])]
+
+
+def test_an_actors_error_on_a_private_cluster_is_one_line():
+    done = kokanee("translate", "-m", "/no/such/model", "--ray", input="a")
+    assert (done.returncode, done.stderr) == (1, "kokanee: there is no model file or folder '/no/such/model'\n")
+
+
+def test_a_cluster_that_is_too_small_or_absent(cluster, model):
+    assert "room for 0 workers" in kokanee("translate", *model, "--ray", cluster, "--threads", 2, input="a").stderr
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        assert "cannot reach Ray" in kokanee("translate", *model, "--ray", "{}:{}".format(*deaf.getsockname())).stderr
+
+
+def test_a_missing_extra_is_one_line():
+    script = "import sys; sys.modules['ray'] = None; from kokanee.cli.main import main; main()"
+    done = subprocess.run([sys.executable, "-c", script, "translate", "--ray"], capture_output=True, input=b"")
+    assert done.stderr == b"kokanee: running on Ray needs the ray extra: pip install 'kokanee[ray]'\n"
