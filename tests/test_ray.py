@@ -44,19 +44,21 @@ def model(saved):
 
 
 def test_a_worker_killed_midway_loses_and_repeats_nothing(cluster, model, tmp_path):
-    (tmp_path / "in").write_bytes("\n".join(corpus(3000)).encode() + b"\ncaf\xe9\n")
-    flags = ["translate", *model, "--max-length", 20, "-i", tmp_path / "in"]
+    (tmp_path / "in").write_bytes("\n".join(corpus(2000)).encode() + b"\ncaf\xe9\n")
+    flags = ["translate", *model, "--max-length", 10, "-i", tmp_path / "in"]
     alone = kokanee(*flags)
-    with subprocess.Popen(
-        [*KOKANEE, *map(str, flags), "--ray", cluster], stdout=subprocess.PIPE, stderr=subprocess.PIPE, text=True
-    ) as process:
+    with (tmp_path / "log").open("w") as log:
+        process = subprocess.Popen([*KOKANEE, *map(str, flags), "--ray", cluster], stdout=subprocess.PIPE, stderr=log)
+    with process:
         first = process.stdout.readline()
-        workers = [child for child in descendants() if "MapWorker" in " ".join(child.cmdline())]
-        assert len({worker.ppid() for worker in workers}) == 2  # one on each node
+        while len(workers := [child for child in descendants() if "MapWorker" in " ".join(child.cmdline())]) < 2:
+            assert process.poll() is None
+        assert workers[0].ppid() != workers[1].ppid()  # one on each node
         assert_on_loopback(descendants())
         workers[0].kill()
-        assert first + process.stdout.read() == alone.stdout
-        assert (process.wait(), process.stderr.read()) == (1, alone.stderr)
+        assert (first + process.stdout.read()).decode() == alone.stdout
+    said = [line for line in (tmp_path / "log").read_text().splitlines() if line.startswith("kokanee: ")]
+    assert (process.returncode, said) == (1, alone.stderr.splitlines())
 
 
 def test_score_and_backtranslate_match_one_process(cluster, model, tmp_path):

@@ -1,9 +1,10 @@
 """A command's work, sent in chunks to the actors of a Ray cluster."""
 
 import os
+import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
-from contextlib import AbstractContextManager, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from functools import partial
 from itertools import islice
 from typing import Any, NamedTuple
@@ -24,6 +25,22 @@ def ray_flags() -> list[click.Parameter]:
         click.Option(["--ray-workers"], type=click.IntRange(1), metavar="N",
                      help="Actors to start, each with its own model; by default, as many as fit."),
     ]  # fmt: skip
+
+
+@contextmanager
+def _ray_kept_off_the_streams() -> Iterator[None]:
+    """Ray prints news of a dead worker to standard output, where it would land among the results.
+
+    Its C++ core warns on descriptor 2 in every healthy run; all of that is in Ray's log files too.
+    """
+    with open(os.dup(2), "w", buffering=1, errors="backslashreplace") as stderr, open(os.devnull, "w") as nowhere:
+        sys.stderr.flush()
+        os.dup2(nowhere.fileno(), 2)
+        try:
+            with redirect_stdout(stderr), redirect_stderr(stderr):
+                yield
+        finally:
+            os.dup2(stderr.fileno(), 2)
 
 
 class _Reply(NamedTuple):
@@ -58,9 +75,10 @@ class RemoteWork:
             raise OptionError("--ray-workers only applies to a run on Ray: add --ray")
         return None
 
-    def connected(self) -> AbstractContextManager[None]:
-        os.environ.setdefault("RAY_BACKEND_LOG_LEVEL", "fatal")  # or Ray's core prints on every healthy run
-        return session.connected(self._address)
+    @contextmanager
+    def connected(self) -> Iterator[None]:
+        with _ray_kept_off_the_streams(), session.connected(self._address):
+            yield
 
     def answers(self, units: Iterable[Any]) -> Iterator[Answer]:
         runtimes, remaining = [stage.runtime for stage in self._work.stages], iter(units)
