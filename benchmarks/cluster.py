@@ -7,6 +7,7 @@ import argparse
 import subprocess
 import sys
 import time
+from itertools import pairwise
 from pathlib import Path
 from statistics import linear_regression
 
@@ -40,6 +41,8 @@ def main():
         spread, times_spread = run("--ray", address)
     for name, times in ("One process", times_alone), ("Ray", times_spread):
         print(f"{name}: {steady(times):.1f} lines/s; first line after {times[0]:.1f} s, last after {times[-1]:.1f} s")
+    waits = [later - earlier for earlier, later in pairwise(times_alone)]
+    print(f"One process's longest wait for a line, which a crash would lose: {max(waits):.1f} s")
     print(f"Ray reaches {steady(times_spread) / steady(times_alone):.0%}; identical output: {alone == spread}")
 
 

@@ -1,7 +1,7 @@
 """Scoring beside CTranslate2's `score_batch`: T5-small in int8 on newstest2014, from text to totals.
 
 python benchmarks/scoring.py --search 400   # try CTranslate2's settings on 400 pairs
-python benchmarks/scoring.py --batch 512 --inter 2
+python benchmarks/scoring.py --batch 128 --inter 2
 """
 
 import argparse
@@ -55,13 +55,13 @@ def timed(score, sources, targets):
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("--search", type=int, metavar="PAIRS")
-    parser.add_argument("--batch", type=int, default=512, help="CTranslate2's batch, in tokens")
+    parser.add_argument("--batch", type=int, default=128, help="CTranslate2's batch, in tokens")
     parser.add_argument("--inter", type=int, default=2, choices=[1, 2], help="CTranslate2's inter_threads")
     parser.add_argument("--runs", type=int, default=1)
     given = parser.parse_args()
     sides = [(DATA / f"newstest2014.en-de.{side}").read_text("utf-8").split("\n")[:-1] for side in ("en", "de")]
     if given.search:
-        for inter, batch in itertools.product([2, 1], [128, 256, 512, 1024, 2048]):
+        for inter, batch in itertools.product([2, 1], [32, 64, 128, 256, 512]):
             speed, _ = timed(rival(inter, batch), *(side[: given.search] for side in sides))
             print(f"CTranslate2, inter_threads={inter}, {batch} tokens a batch: {speed:.1f} pairs/s", flush=True)
         return
