@@ -29,13 +29,17 @@ def assert_on_loopback(processes):
     assert not any("dashboard.py" in " ".join(process.cmdline()) for process in processes if process.is_running())
 
 
+def assert_ended(processes):
+    _, alive = psutil.wait_procs(processes, timeout=30)
+    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+
+
 @pytest.fixture(scope="module")
 def cluster():
     with loopback_cluster(nodes=2) as address:
         yield address
         started = [process for process in descendants() if "ray" in " ".join(process.cmdline())]
-    _, alive = psutil.wait_procs(started, timeout=30)
-    assert not [process for process in alive if process.status() != psutil.STATUS_ZOMBIE]
+    assert_ended(started)
 
 
 @pytest.fixture(scope="module")
@@ -91,9 +95,21 @@ def test_the_public_actor_and_windows(cluster, saved, monkeypatch):
         assert scored["score"] == [result.score for result in here.score(lines, lines[::-1])]
 
 
-def test_an_actors_error_on_a_private_cluster_is_one_line():
-    done = kokanee("translate", "-m", "/no/such/model", "--ray", input="a")
+def test_an_actors_error_is_one_line(cluster):
+    done = kokanee("translate", "-m", "/no/such/model", "--ray", cluster, input="a")
     assert (done.returncode, done.stderr) == (1, "kokanee: there is no model file or folder '/no/such/model'\n")
+
+
+def test_a_private_cluster_stays_on_loopback_and_ends_with_the_command(model, tmp_path):
+    (tmp_path / "in").write_text("\n".join(corpus(9000)))
+    flags = ["generate", *model, "--max-length", 30, "-i", tmp_path / "in", "--ray", "--ray-workers", 1]
+    with subprocess.Popen([*KOKANEE, *map(str, flags)], stdout=subprocess.PIPE, stderr=subprocess.DEVNULL) as process:
+        assert process.stdout.readline()
+        started = psutil.Process(process.pid).children(recursive=True)
+        assert_on_loopback(started)
+        process.terminate()
+        assert process.wait() == 143
+    assert_ended(started)
 
 
 def test_a_cluster_that_is_too_small_or_absent(cluster, model):

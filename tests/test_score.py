@@ -124,6 +124,7 @@ def test_an_nbest_list_is_echoed_with_scores(t5, tmp_path, indices):
         ("-r", TARGETS[:2], "s, line 3: it has no partner"),
         ("-r", [*TARGETS, "", "more"], "t, line 5: it has no partner"),
         ("--nbest-list", ["0 ||| a", "3 ||| b"], "t, line 2: index 3 is out of range"),
+        ("--nbest-list", ["0 ||| a\r1 ||| b"], "t, line 1: entries end in CR alone"),
         ("--nbest-list", ["-1 ||| a"], "t, line 1: index -1 is out of range"),
         ("--nbest-list", ["0 ||| a", "", "b"], "t, line 3: expected 'index ||| hypothesis'"),
     ],

@@ -1,5 +1,6 @@
 """Sources with the outputs to score for them, from two files or from an n-best list."""
 
+import re
 from collections.abc import Iterator
 from itertools import groupby, zip_longest
 from typing import NamedTuple
@@ -48,6 +49,8 @@ def _entries(nbest: Input) -> Iterator[Entry]:
     for line in nbest.lines():
         if line.fault:
             raise InputError(f"{nbest.name}, line {line.number}: {line.fault}")
+        if "\r" in line.text and re.search(r"\r\d+ *\|\|\|", line.text):
+            raise InputError(f"{nbest.name}, line {line.number}: entries end in CR alone; save it with LF or CRLF")
         index, separator, _ = line.text.partition(SEPARATOR)
         if separator and len(index := index.strip()) < 20 and index.removeprefix("-").isdecimal():
             yield Entry(int(index), line)

@@ -1,6 +1,7 @@
 """A command's work, sent in chunks to the actors of a Ray cluster."""
 
 import os
+import signal
 import sys
 import uuid
 from collections.abc import Iterable, Iterator, Mapping
@@ -43,6 +44,22 @@ def _ray_kept_off_the_streams() -> Iterator[None]:
             os.dup2(stderr.fileno(), 2)
 
 
+def _end_cluster_on_signals() -> None:
+    """The command's handlers exit at once, which Ray's agents would outlive. All our descendants are Ray's."""
+    import psutil  # comes with Ray
+
+    def stop(number: int, frame: Any) -> None:
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                process.kill()
+        handlers[number](number, frame)
+
+    numbers: list[int] = [signal.SIGINT, signal.SIGTERM]
+    handlers = {number: handler for number in numbers if callable(handler := signal.getsignal(number))}
+    for number in handlers:
+        signal.signal(number, stop)
+
+
 class _Reply(NamedTuple):
     answers: list[Answer]
     worker: uuid.UUID
@@ -78,6 +95,8 @@ class RemoteWork:
     @contextmanager
     def connected(self) -> Iterator[None]:
         with _ray_kept_off_the_streams(), session.connected(self._address):
+            if self._address == session.LOCAL:
+                _end_cluster_on_signals()
             yield
 
     def answers(self, units: Iterable[Any]) -> Iterator[Answer]:
