@@ -35,7 +35,7 @@ def _on_loopback() -> Iterator[None]:
     # Despite its name, the first variable works on Linux too. Without it Ray replaces a loopback address by
     # the machine's outer one, which it finds by routing a socket to a public name server.
     with patch.dict(os.environ, RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0", RAY_USAGE_STATS_ENABLED="0"):
-        os.environ.setdefault("RAY_worker_niceness", "0")  # noqa: SIM112 (at Ray's 15, any other process starves them)
+        os.environ.setdefault("RAY_worker_niceness", "0")  # at Ray's 15, any other process starves them
         from ray._private import node, ray_constants
 
         # Even with the dashboard and usage statistics off, the API server starts and asks three clouds' metadata
