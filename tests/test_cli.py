@@ -145,3 +145,9 @@ def test_help_imports_nothing_heavy():
         "--max-length"
         in subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout
     )
+
+
+def test_a_moses_nbest_list():
+    lines = kokanee(*TRANSLATE, "--moses-nbest", "--nbest", 2, input=f"{HOUSE}\nThank you.\n").stdout.splitlines()
+    assert [line.split(" ||| ")[0] for line in lines] == ["0", "0", "1", "1"]
+    assert re.fullmatch(rf"0 \|\|\| {HAUS} \|\|\| logprob= -[\d.]+ \|\|\| -[\d.]+", lines[0])

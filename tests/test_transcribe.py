@@ -273,3 +273,11 @@ def test_subtitles_break_at_pauses_and_at_two_lines():
         f"2\n01:00:01,000 --> 01:00:01,400\n{0:020} {1:020}\n{2:020} {3:020}\n\n"
         f"3\n01:00:01,400 --> 01:00:02,400\n{4:020}\n\n"
     )
+
+
+@pytest.mark.parametrize("kind", ["wav", "mp3", "ogg"])
+def test_a_file_that_is_cut_short_says_so(model, tmp_path, kind):
+    soundfile.write(path := tmp_path / f"speech.{kind}", noise(160_000), 16000)
+    assert not model.transcribe(path).warnings
+    path.write_bytes(path.read_bytes()[: path.stat().st_size // 2])
+    assert "cut short" in model.transcribe(path).warnings[0]

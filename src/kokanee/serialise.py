@@ -1,4 +1,4 @@
-"""Results as plain data for JSON, the same at every front door."""
+"""Results as JSON data and as n-best lists, the same at every front door."""
 
 import math
 from typing import Any
@@ -18,3 +18,9 @@ def result_record(result: Result) -> dict[str, Any]:
     if result.beam_record is not None:
         record["beam_record"] = [[entry._asdict() for entry in step] for step in result.beam_record]
     return record
+
+
+def moses_line(index: int, text: str, total: float, score: float) -> str:
+    """One entry of an n-best list. Moses's own escape keeps a text from holding the separator."""
+    text = " ".join(text.replace("|||", "&#124;" * 3).splitlines())
+    return f"{index} ||| {text} ||| logprob= {total:.6f} ||| {score:.6f}"

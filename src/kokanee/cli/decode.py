@@ -15,29 +15,35 @@ from kokanee.cli.work import StageFlags, Work
 from kokanee.errors import OptionError
 from kokanee.options import Request
 from kokanee.results import Piece, Result
+from kokanee.serialise import moses_line
 
 
-def _streaming_flag() -> click.Parameter:
-    return click.Option(["--stream"], is_flag=True, help="Print text as it is written (greedy search or one sample).")
+def _output_flags() -> list[click.Parameter]:
+    return [
+        click.Option(["--stream"], is_flag=True, help="Print text as it is written (greedy search or one sample)."),
+        click.Option(["--moses-nbest"], is_flag=True, help="Write text as a Moses n-best list."),
+    ]
 
 
-@flags.command(*job_flags(), *flags.option_flags("translate"), _streaming_flag())
+@flags.command(*job_flags(), *flags.option_flags("translate"), *_output_flags())
 def translate(**given: Any) -> int:
     """Translate text, line by line."""
     return _decode("translate", given)
 
 
-@flags.command(*job_flags(), *flags.option_flags("generate"), _streaming_flag())
+@flags.command(*job_flags(), *flags.option_flags("generate"), *_output_flags())
 def generate(**given: Any) -> int:
     """Run the bare model on each line, with its own generation settings."""
     return _decode("generate", given)
 
 
 def _decode(task: str, given: dict[str, Any]) -> int:
-    if given["stream"] and (given["ray"] or given["resume"]):
-        raise OptionError("--stream is for watching text appear: leave it out with --ray or --resume")
+    if given["stream"] and (given["ray"] or given["resume"] or given["moses_nbest"]):
+        raise OptionError("--stream is for watching text appear: leave it out with --ray, --resume or --moses-nbest")
     stage = StageFlags.take(task, given, given["encoding"])
-    return run_job((_Streaming if given["stream"] else Decoding)(given, [stage]), given)
+    return run_job(
+        (_Streaming if given["stream"] else _Moses if given["moses_nbest"] else Decoding)(given, [stage]), given
+    )
 
 
 def _html_documents(lines: Iterable[Line]) -> Iterator[Line]:
@@ -93,6 +99,19 @@ class Decoding(Work[Line]):
         texts = [found.text for found in result.hypotheses] or [result.text]
         texts = (texts + [""] * self.lines_per_result)[: self.lines_per_result]
         return "".join((text if "\n" in unit.text else text.replace("\n", " ")) + unit.end for text in texts)
+
+
+class _Moses(Decoding):
+    def __init__(self, given: Mapping[str, Any], stages: Sequence[StageFlags]) -> None:
+        super().__init__(given, stages)
+        if self.writes != "text":
+            raise OptionError("--moses-nbest writes text: add --output-format text")
+
+    def text(self, unit: Line, result: Result) -> str:
+        return "".join(
+            moses_line(unit.number - 1, found.text, sum(found.token_scores), found.score) + unit.end
+            for found in result.hypotheses
+        )
 
 
 class _Streaming(Decoding):

@@ -1,7 +1,6 @@
 """Lines to requests and results to lines, as plain text or JSON Lines."""
 
 import json
-import math
 from collections.abc import Iterable
 from typing import Any
 
@@ -9,6 +8,7 @@ from kokanee.cli.files import Line, is_text
 from kokanee.errors import InputError, KokaneeError
 from kokanee.options import Request
 from kokanee.results import Result
+from kokanee.serialise import result_record
 
 FORMATS = ("text", "jsonl")
 
@@ -72,14 +72,4 @@ def json_line(record: Any) -> str:
 
 
 def as_record(result: Result, line: int | None = None) -> dict[str, Any]:
-    record: dict[str, Any] = {} if result.id is None else {"id": result.id}
-    if result.error:
-        return record | {"error": result.error, "line": line}
-    hypotheses = [{k: v for k, v in vars(found).items() if v is not None} for found in result.hypotheses]
-    score = result.score if math.isfinite(result.score) else None
-    record |= {"text": result.text, "score": score, "hypotheses": hypotheses, "warnings": result.warnings}
-    if any("alignment" in found for found in hypotheses):
-        record["source_tokens"] = result.source_tokens
-    if result.beam_record is not None:
-        record["beam_record"] = [[entry._asdict() for entry in step] for step in result.beam_record]
-    return record
+    return result_record(result) | ({"line": line} if result.error else {})

@@ -10,6 +10,7 @@ import numpy as np
 
 from kokanee.compat.sockeye_input import Line
 from kokanee.results import BeamEntry
+from kokanee.serialise import moses_line
 
 
 @dataclass
@@ -107,7 +108,5 @@ def render(
         case "beam_store":
             return _beam_store(done, token, normalise)
         case "moses_nbest":
-            return "\n".join(
-                f"{line.number - 1} ||| {t.text} ||| logprob= {-t.cost:.6f} ||| {-t.cost:.6f}" for t in done.nbest
-            )
+            return "\n".join(moses_line(line.number - 1, each.text, -each.cost, -each.cost) for each in done.nbest)
     return _json(done)

@@ -1,6 +1,7 @@
 """Audio files and arrays as mono samples at one rate, a piece at a time."""
 
 import os
+import re
 from collections.abc import Iterable, Iterator
 from importlib import import_module
 from typing import Any, NamedTuple
@@ -20,7 +21,7 @@ def speech_library(name: str) -> Any:
         raise KokaneeError(f"this needs the {name} package: pip install 'kokanee[speech]'") from None
 
 
-def read_audio(audio: Any, rate: int, array_rate: int) -> Iterator[np.ndarray]:
+def read_audio(audio: Any, rate: int, array_rate: int, warnings: list[str]) -> Iterator[np.ndarray]:
     """Blocks of float32 samples at `rate`, from a path or from an array at `array_rate`."""
     if not isinstance(audio, str | os.PathLike):
         samples = _as_samples(audio)
@@ -29,7 +30,7 @@ def read_audio(audio: Any, rate: int, array_rate: int) -> Iterator[np.ndarray]:
     soundfile = speech_library("soundfile")
     try:
         with open(audio, "rb") as raw, soundfile.SoundFile(raw.fileno(), closefd=False) as file:
-            yield from _converted(_blocks(file), file.samplerate, rate)
+            yield from _converted(_blocks(file, warnings), file.samplerate, rate)
     except soundfile.LibsndfileError as error:
         reason = error.error_string.removeprefix("Error : ").rstrip(".")
         raise InputError(f"it is damaged, or not WAV, FLAC, MP3 or Ogg audio ({reason})") from None
@@ -37,10 +38,17 @@ def read_audio(audio: Any, rate: int, array_rate: int) -> Iterator[np.ndarray]:
         raise InputError(f"cannot read it: {error.strerror}") from None
 
 
-def _blocks(file: Any) -> Iterator[np.ndarray]:
+def _blocks(file: Any, warnings: list[str]) -> Iterator[np.ndarray]:
     """To the end of the data, whatever length the header claims."""
+    frames = 0
     while len(block := file.read(BLOCK, "float32", always_2d=True)):
+        frames += len(block)
         yield block
+    # A WAV file that was written to a pipe claims about 2 or 4 GB; an MP3 file's length can be an estimate.
+    claim = re.search(r"data *: (\d+) \(should be (\d+)", file.extra_info)
+    short_wav = claim and int(claim[2]) < int(claim[1]) < 0x7FFF0000
+    if short_wav or "lacks an end-of-stream" in file.extra_info or frames < 0.95 * file.frames:
+        warnings.append(f"the file seems to be cut short: it ends after {frames / file.samplerate:.1f} s")
 
 
 def _as_samples(audio: Any) -> np.ndarray:

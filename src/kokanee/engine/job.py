@@ -14,6 +14,7 @@ class Job(Generic[T]):
     def __init__(self, rows: int) -> None:
         self.rows = rows  # its load on a batch
         self.client: Hashable = None  # clients take turns
+        self.rank = 0  # of one client's jobs, the lowest goes first
         self.on_end: Callable[[Job[Any]], None] | None = None  # called on an engine thread, unless it is cancelled
         self.cancelled = self.ended = False
         self._outcome: T | Exception = RuntimeError("the job has not ended")

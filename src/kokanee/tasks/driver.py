@@ -17,6 +17,7 @@ class Task(Generic[T]):
     def __init__(self, steps: Steps[T]) -> None:
         self.steps: Steps[T] | None = steps
         self.started = False
+        self.rank = 0  # its input's place, so that a second attempt does not wait behind later inputs
         self.awaited = 0  # how many things it is waiting for
         self.waiters: list[Task[Any]] = []
         self.error: Exception | None = None
@@ -40,13 +41,15 @@ class Driver:
         self._engine, self._notify = engine, notify
         self._owners: dict[Job[Any], Task[Any]] = {}
         self._unsent: list[Job[Any]] = []
+        self._inputs = 0
 
     @property
     def jobs_running(self) -> int:
         return len(self._owners)
 
     def start(self, task: Task[Any]) -> None:
-        task.started = True
+        self._inputs += 1
+        task.started, task.rank = True, self._inputs
         self._run(task)
 
     def job_ended(self, job: Job[Any]) -> None:
@@ -88,6 +91,7 @@ class Driver:
     def _await(self, task: Task[Any], item: Job[Any] | Task[Any], ready: deque[Task[Any]]) -> None:
         if isinstance(item, Job):
             item.on_end, item.client, self._owners[item] = self._notify, id(self), task
+            item.rank = task.rank
             task.awaited += 1
             self._unsent.append(item)
             if len(self._unsent) >= 64:  # a long document: let the engine begin
@@ -96,5 +100,5 @@ class Driver:
             item.waiters.append(task)
             task.awaited += 1
             if not item.started:
-                item.started = True
+                item.started, item.rank = True, task.rank
                 ready.append(item)

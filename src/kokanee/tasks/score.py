@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from kokanee.engine.job import PassJob
-from kokanee.errors import InputError
+from kokanee.errors import InputError, OptionError
 from kokanee.models import transformer
 from kokanee.models.passes import scores_of
 from kokanee.models.scorer import Scorer
@@ -101,6 +101,8 @@ def _check(
     planner: Planner, source: Source, options: Options, hypotheses: list[Hypothesis], tolerance: float
 ) -> Steps[None]:
     """Decode along each target, step by step, and compare."""
+    if planner.checkpoint.target_factors:
+        raise OptionError("check cannot be used with target factors, which decoding chooses for itself")
     jobs = []
     for hypothesis in hypotheses:
         job = planner.job(

@@ -2,7 +2,7 @@
 
 import os
 import threading
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import closing
 from dataclasses import replace
 from numbers import Real
@@ -83,6 +83,7 @@ class _End(NamedTuple):
 
     id: str | None
     error: InputError | None
+    warnings: Sequence[str] = ()
 
 
 class _Encoded(NamedTuple):
@@ -110,14 +111,15 @@ class _Feed:
         rate, hop = self._speech.sample_rate, self._speech.hop
         for audio in recordings:
             name = os.fspath(audio) if isinstance(audio, str | os.PathLike) else None
-            blocks = read_audio(audio, rate, self._options.sample_rate or rate)
+            warnings: list[str] = []
+            blocks = read_audio(audio, rate, self._options.sample_rate or rate, warnings)
             try:
                 for chunk in overlapping(blocks, hop, self._frames, self._margin):
                     with self._changed:
                         self._changed.wait_for(lambda: self._closed or sum(self._in_flight) < self._budget)
                         self._in_flight.append(len(chunk.samples))
                     yield chunk
-                yield _End(name, None)
+                yield _End(name, None, warnings)
             except InputError as error:
                 yield _End(name, error)
 
@@ -162,6 +164,7 @@ def _transcripts(
             emissions = np.concatenate([p.emissions for p in parts] or [np.zeros((0, len(decoder.units.labels)), "f4")])
             transcript = decoded(decoder, result.error or emissions, result.id)
             if not result.error:
+                transcript.warnings += result.warnings
                 if all(part.silent for part in parts):
                     transcript.warnings.append(f"the audio is {'silent' if parts else 'too short to hold any speech'}")
                 transcript.emissions = emissions if options.emissions else None
