@@ -1,4 +1,7 @@
-"""The manual's Python examples run, and its table of options is the declared one."""
+"""The manual's Python examples run, and its table of options is the declared one.
+
+A block fenced as `py` needs the reader's own files, a server or a GPU, and is not run.
+"""
 
 import os
 import re

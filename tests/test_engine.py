@@ -57,7 +57,7 @@ def test_a_small_budget_admits_less_and_counters_show_it():
             assert model.counters.rows == model.counters.tokens
             return model.counters.rows / model.counters.steps
 
-    assert rows_per_step(1) == 1 < rows_per_step(1000)
+    assert rows_per_step(1) < 1.5 < 2.5 < rows_per_step(1000)
 
 
 def test_the_lazy_form_reads_a_bounded_way_ahead_and_closing_cancels(t5):

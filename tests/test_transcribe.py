@@ -132,7 +132,7 @@ def test_any_format_rate_and_channels(tmp_path, suffix, rate, channels):
     soundfile.write(
         tmp_path / f"a.{suffix}", np.outer(tone(rate), np.linspace(0.5, 1.5, channels) if channels > 1 else [1]), rate
     )
-    read = np.concatenate(list(read_audio(tmp_path / f"a.{suffix}", 16000, 0)))
+    read = np.concatenate(list(read_audio(tmp_path / f"a.{suffix}", 16000, 0, [])))
     assert len(read) == 64000 and np.abs(read - tone(16000)).mean() < 0.02
 
 

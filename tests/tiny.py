@@ -122,7 +122,7 @@ def _fsmt(hf, folder):
     )
     sizes = {"src_vocab_size": tokenizer.src_vocab_size, "tgt_vocab_size": tokenizer.tgt_vocab_size}
     model = hf.FSMTForConditionalGeneration(hf.FSMTConfig(langs=["en", "de"], **sizes, **_LAYERS))
-    model.generation_config.update(suppress_tokens=[1], use_cache=False)  # transformers gives padding no position
+    model.generation_config.update(suppress_tokens=[1])  # transformers gives padding no position
     return model, tokenizer
 
 
