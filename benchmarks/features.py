@@ -34,7 +34,7 @@ def compare(references, runs):
 def pruning():
     """Choosing the default, on the tuning set."""
     model, (sources, references) = load(), test_set("newstest2013.en-de")
-    settings = [{"prune": math.inf}, {}, {"prune": 1.5, "recombine": 0}, {"prune": 0.7}]
+    settings = [{"prune": math.inf}, {}, {"prune": 0.7}]
     compare(references, {str(s or "default"): lambda s=s: model.translate(sources, **GERMAN, **s) for s in settings})
 
 

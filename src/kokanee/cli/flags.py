@@ -1,5 +1,6 @@
 """Command-line flags, made from the declared options, and the config file that can stand in for them."""
 
+import gc
 import logging
 import os
 import sys
@@ -130,4 +131,6 @@ def load_model(name: str | None, flags: Mapping[str, Any], **languages: str | No
         os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
     from kokanee.api import load
 
-    return load(name, **languages, **{setting: flags.get(setting) for setting in RUNTIME_DECLARED})
+    model = load(name, **languages, **{setting: flags.get(setting) for setting in RUNTIME_DECLARED})
+    gc.freeze()  # collecting Numba's many lasting objects would stop every engine thread, and slow the exit
+    return model

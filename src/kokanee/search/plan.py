@@ -93,7 +93,6 @@ class Plan:
             "repetition_penalty": options.repetition_penalty, "renormalise": options.renormalise,
             "unknown_penalty": options.unknown_penalty,
             "ban_unknown": options.unknown == "ban" and vocabulary.unknown != NONE,
-            "best_finished_total": -np.inf,
         }  # fmt: skip
         if options.prune < np.inf and options.nbest == 1 and not (self.rules or options.mbr):
             fields["suffix_mask"] = (1 << 16 * options.recombine) - 1 if options.recombine < 4 else -1

@@ -55,7 +55,7 @@ def _attended(request: Record, attention: np.ndarray, row: int) -> int:
 def _stripe(request: Record, ranked: Pointer, count: int) -> None:
     """Prune within each bank, then order by rank within the bank, fullest bank first."""
     for place in range(count):
-        node, rank, best, twin = ranked[place], 0, request.best_finished_total, False
+        node, rank, best, twin = ranked[place], 0, request.to_beat, False
         for earlier in range(place):
             better = ranked[earlier]
             if better.bank == node.bank:

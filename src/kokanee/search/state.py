@@ -52,6 +52,6 @@ REQUEST = record(
     in_place="?",  # a term may not be added once the sentence is over
     # What changes as the search runs:
     nodes="i4", live_first="i4", live="i4",  # the live hypotheses are consecutive nodes
-    finished_first="i4", finished="i4", best_finished_total="f8",
+    finished_first="i4", finished="i4", to_beat="f8",
     asking="?", over="?",
 )  # fmt: skip

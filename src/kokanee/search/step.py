@@ -83,9 +83,6 @@ def _finish(request: Record, candidate: Record) -> None:
     else:
         trail[before].next = index
     request.nodes, request.finished = index + 1, min(request.finished + 1, request.beam)
-    request.best_finished_total = max(
-        request.best_finished_total, node.final if request.stop >= SOCKEYE else node.total
-    )
 
 
 @kernel
@@ -95,6 +92,17 @@ def _finished(request: Record, rank: int) -> Record:
     for _ in range(rank):
         node = trail[node.next]
     return node
+
+
+@kernel
+def _to_beat(request: Record) -> float:
+    """The total with which a candidate would equal the best finished hypothesis, if it ended now."""
+    if not request.finished:
+        return -np.inf
+    best, length = _finished(request, int64(0)), pointer(request.trail, NODE)[request.live_first].length + 1
+    if request.stop >= SOCKEYE:  # it compares raw totals with normalised scores
+        return best.final
+    return best.total * ((request.beta + length) / (request.beta + best.length)) ** request.alpha
 
 
 @kernel
@@ -167,6 +175,7 @@ def advance(
             asking += 1
             continue
         if request.asking:
+            request.to_beat = _to_beat(request)
             if request.choices:
                 count = rank_chosen(request, queries, first, ranked, path)
             elif request.sampling:

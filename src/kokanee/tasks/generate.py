@@ -19,7 +19,7 @@ from kokanee.values import Term
 
 UNMET_WARNING = "the rules could not all be met"
 WIDEST_PLACEMENT = 24  # the beam grows with the terms' tokens, up to this
-PLACEMENT_PRUNE = 2.0  # within each bank of that wider beam
+PLACEMENT_PRUNE = 1.5  # within each bank of that wider beam
 
 
 def generate(planner: Planner, source: Source, options: Options) -> Steps[Result]:
@@ -80,7 +80,7 @@ def _attempts(
     # Each bank needs a place in the beam, and the free hypotheses, which find later places, need several.
     beam = max(options.beam, min(WIDEST_PLACEMENT, options.beam + terms.full_bank + 1))
     beam = min(-(-beam // options.groups), MAX_BEAM // options.groups) * options.groups
-    wide = replace(options, beam=beam, prune=min(options.prune, PLACEMENT_PRUNE))
+    wide = replace(options, beam=beam, prune=PLACEMENT_PRUNE)
     if terms.watches_source:
         yield wide, terms
     yield wide, planner.terms(source, options, in_place=True)

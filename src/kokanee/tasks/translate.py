@@ -24,7 +24,7 @@ from kokanee.text.sentences import Segmenter
 from kokanee.text.standins import Masked
 from kokanee.values import Glossary, Term, shown
 
-DEFAULT_PRUNE = 1.5  # chosen on newstest2013; see docs/performance.md
+DEFAULT_PRUNE = 1.0  # chosen on newstest2013; see docs/performance.md
 SENTENCE_TOKENS = 125  # a longer sentence is divided
 MAX_CHARACTERS = 32_000_000
 REMEMBERED_SEGMENTS = 4096
