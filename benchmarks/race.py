@@ -39,7 +39,7 @@ WORKLOADS = {
     "beam": Workload(ours=FULL),
     "defaults": Workload(),
     "greedy": Workload(ours={"beam": 1}, theirs={"beam_size": 1}, settings=((THREADS, 1, 64),)),
-    "single": Workload(count=60, ours=FULL, settings=((1, THREADS, 1),), one_at_a_time=True),
+    "single": Workload(count=60, ours=FULL, settings=((1, 1, 1), (1, THREADS, 1)), one_at_a_time=True),
     "sampling": Workload(count=1000, ours={"samples": 1, "top_k": 10, "seed": 0},
      theirs={"beam_size": 1, "sampling_topk": 10}, settings=((THREADS, 1, 64),)),
     "newstest2016": Workload("newstest2016.en-de", 600),

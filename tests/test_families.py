@@ -20,7 +20,7 @@ SEARCHES = [
     ),
     ({"num_beams": 2, "early_stopping": "never", "no_repeat_ngram_size": 2},
      {"beam": 2, "stop": "transformers-never", "no_repeat_ngram_size": 2}),
-    ({"num_beams": 1, "repetition_penalty": 1.5}, {"repetition_penalty": 1.5}),
+    ({"num_beams": 1, "repetition_penalty": 1.5}, {"beam": 1, "repetition_penalty": 1.5}),
 ]  # fmt: skip
 
 
