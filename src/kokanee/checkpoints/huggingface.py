@@ -16,6 +16,9 @@ from kokanee.text.codec import Codec
 from kokanee.text.languages import Languages, Route
 from kokanee.text.subwords import SentencePieceCodec, TokenizersCodec
 
+# A file keeps just one of the names of a tied weight, and which one varies.
+TIED_EMBEDDINGS = "shared.weight", "encoder.embed_tokens.weight", "decoder.embed_tokens.weight", "lm_head.weight"
+
 _ACTIVATIONS: dict[str, Activation] = {
     "relu": "relu", "gelu": "gelu", "gelu_new": "gelu_tanh", "gelu_pytorch_tanh": "gelu_tanh",
     "gelu_fast": "gelu_tanh", "gelu_accurate": "gelu_tanh", "swish": "swish", "swish1": "swish", "silu": "swish",

@@ -8,7 +8,7 @@ import numpy as np
 
 from kokanee.backends.base import Heads, Linear, Table
 from kokanee.checkpoints.checkpoint import Checkpoint, NamedWeights
-from kokanee.checkpoints.huggingface import Folder, activation
+from kokanee.checkpoints.huggingface import TIED_EMBEDDINGS, Folder, activation
 from kokanee.checkpoints.layers import stack_weights
 from kokanee.checkpoints.tensors import Tensors
 from kokanee.models.description import Description, Stack, late_heads
@@ -51,13 +51,8 @@ def describe(folder: Folder, variant: Variant) -> tuple[Description, Callable[[T
 def _weights(description: Description, variant: Variant, width: int, tensors: Tensors) -> NamedWeights:
     for side, stack in description.stacks().items():
         if side == "encoder" or not description.shared_embedding:
-            names = [
-                f"{side}.embed_tokens.weight",
-                "shared.weight",
-                "lm_head.weight",
-                "decoder.output_projection.weight",
-            ]
-            embedding = tensors.first(*names[1:2] * description.shared_embedding, *names)
+            own = [] if description.shared_embedding else [f"{side}.embed_tokens.weight"]
+            embedding = tensors.first(*own, *TIED_EMBEDDINGS, "decoder.output_projection.weight")
             yield f"{side}.embedding", Table(embedding)
         if variant.sinusoids and f"{side}.embed_positions.weight" not in tensors:
             yield f"{side}.positions", Table(variant.sinusoids(stack.positions or 0, width))

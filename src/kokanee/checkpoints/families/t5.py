@@ -10,7 +10,7 @@ import numpy as np
 
 from kokanee.backends.base import DistanceBias, Heads, Linear, Table
 from kokanee.checkpoints.checkpoint import Checkpoint, NamedWeights
-from kokanee.checkpoints.huggingface import Folder, activation
+from kokanee.checkpoints.huggingface import TIED_EMBEDDINGS, Folder, activation
 from kokanee.checkpoints.tensors import Tensors
 from kokanee.errors import OptionError
 from kokanee.models.description import Description, Stack, late_heads
@@ -78,12 +78,12 @@ def _distance_bias(table: np.ndarray, reach: int, both_ways: bool) -> DistanceBi
 
 
 def _weights(config: dict[str, Any], description: Description, tensors: Tensors) -> NamedWeights:
-    embedding = tensors.first("shared.weight", "encoder.embed_tokens.weight")
+    embedding = tensors.first(*TIED_EMBEDDINGS)
     yield "encoder.embedding", Table(embedding)
     scaled = (
         config.get("scale_decoder_outputs", config.get("tie_word_embeddings", True)) and config["model_type"] != "mt5"
     )
-    output = tensors.first("lm_head.weight", "shared.weight", "encoder.embed_tokens.weight")
+    output = tensors.first("lm_head.weight", *TIED_EMBEDDINGS)
     yield "output", Linear(output * np.float32(config["d_model"] ** -0.5) if scaled else output)
     for side, stack in description.stacks().items():
         table = tensors[f"{side}.block.0.layer.0.SelfAttention.relative_attention_bias.weight"]
