@@ -118,7 +118,7 @@ def entities():
 
 def lists():
     """Large avoid lists and glossaries that the text does not match. Building them is in the time."""
-    model, (sources, references), draw = load(), test_set("newstest2014.en-de", 1500), random.Random(0)
+    model, (sources, references), draw = load(), test_set("newstest2014.en-de"), random.Random(0)
     words = sorted({word for line in lines("data/multi30k/train.de") for word in re.findall(r"\w{4,}", line)})
     phrases = [" ".join(draw.sample(words, 2)) for _ in range(100_000)]
     (path := WORK / "glossary.tsv").write_text("".join(f"{phrase}\t{phrase[::-1]}\n" for phrase in phrases))
@@ -144,7 +144,11 @@ def documents():
 def shortlist():
     """Built from the model's own translations of other text."""
     if not (path := WORK / "t5-de.npz").exists():
-        text = "\n".join(lines("data/wmt/newstest2013.en-de.en") + lines("data/wmt/newstest2016.en-de.en"))
+        text = "\n".join(
+            line
+            for name in ("newstest2013.en-de", "newstest2016.en-de", "newstest2016.en-ro", "generaltest2023.en-de")
+            for line in test_set(name)[0]
+        )
         subprocess.run(
             [sys.executable, "-m", "kokanee", "shortlist", "-m", T5_SMALL, "--to", "de", "-o", path],
             input=text.encode(),

@@ -5,7 +5,7 @@ import pytest
 import kokanee
 from kokanee.text.glossary import TermFinder, read_glossary
 
-ENTRIES = [("town hall", ["Stadthaus", "Stadthauses"]), ("Big Apple", []), ("house", ["Gebäude"])]
+ENTRIES = [("town hall", ("Stadthaus", "Stadthauses")), ("Big Apple", ()), ("house", ("Gebäude",))]
 
 
 def test_terms_match_as_words_longest_first():

@@ -61,9 +61,9 @@ class Model:
         backend = open_backend(runtime.device, runtime.precision, runtime.threads)
         self.precision = backend.precision
         lm = read_checkpoint(runtime.lm, runtime, beside=self.checkpoint) if runtime.lm else None
-        self.engine = wiring.build_engine(members, lm, backend, runtime)
-        self._finalizer = weakref.finalize(self, self.engine.close)
         self._shortlists = wiring.read_shortlists(self.checkpoint, runtime)
+        self.engine = wiring.build_engine(members, lm, backend, runtime, self._shortlists.values())
+        self._finalizer = weakref.finalize(self, self.engine.close)
         languages = {name: value for name in ("source", "target") if (value := getattr(runtime, name))}
         generation = declared.check(self.checkpoint.generation)
         self._defaults = {

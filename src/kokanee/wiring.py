@@ -1,7 +1,9 @@
 """Put checkpoints, a back end and scorers together into an engine."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
+
+import numpy as np
 
 from kokanee.backends.base import Backend, Lane
 from kokanee.checkpoints.cache import packed_weights
@@ -17,11 +19,20 @@ from kokanee.runtime import Runtime
 from kokanee.text.shortlist import Shortlist
 
 
-def build_engine(members: Sequence[Checkpoint], lm: Checkpoint | None, backend: Backend, runtime: Runtime) -> Engine:
+def build_engine(
+    members: Sequence[Checkpoint],
+    lm: Checkpoint | None,
+    backend: Backend,
+    runtime: Runtime,
+    shortlists: Iterable[Shortlist],
+) -> Engine:
     weights = _ensemble_weights(members, runtime)
     _check_compatible(members, lm)
     checkpoints = [*members, lm] if lm else members
     models = [Transformer(each.description, packed_weights(each, backend)) for each in checkpoints]
+    common = np.unique([token for shortlist in shortlists for token in shortlist.common])
+    for model in models if len(common) else ():
+        model.weights["output"] = backend.favour(model.weights["output"], common)
     budget = (runtime.memory_mb << 20) // backend.lanes // len(models)
 
     def scorer_on(lane: Lane) -> Scorer:

@@ -190,6 +190,9 @@ class Backend(Protocol):
 
     def pack(self, weight: Weight) -> Packed: ...
 
+    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
+        """The output weights, made ready for shortlists that nearly all hold these sorted tokens."""
+
     def lane(self) -> Lane: ...
 
     def page_pool(self, layers: int, heads: Heads) -> PagePool: ...

@@ -15,9 +15,9 @@ from kokanee.options import DECLARED
     click.Option(["--translations"], type=flags.FILE, help="Its translations; by default, the model's own."),
     click.Option(["-o", "--output"], type=flags.FILE, required=True, help="The shortlist to write, as .npz."),
     click.Option(
-        ["--top-k", "per_token"], type=click.IntRange(1, 10_000), default=50, help="Target tokens per source token."
+        ["--top-k", "per_token"], type=click.IntRange(1, 10_000), default=10, help="Target tokens per source token."
     ),
-    click.Option(["--common"], type=click.IntRange(0), default=2000, help="Frequent tokens that are always listed."),
+    click.Option(["--common"], type=click.IntRange(0), default=7000, help="Frequent tokens that are always listed."),
     *flags.declared_flags(DECLARED, ["source", "target", "beam"]),
 )
 def shortlist(**given: Any) -> None:

@@ -1,5 +1,6 @@
 """fairseq's and Sockeye's commands. They parse their own flags, as those tools did."""
 
+import gc
 import logging
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager
@@ -16,6 +17,7 @@ class _Files:
         return ((line.text, line.fault) for line in files.read_lines(files.open_text(path)))
 
     def output(self, path: str, inputs: Iterable[str | None]) -> AbstractContextManager[IO[bytes]]:
+        gc.freeze()  # the model is loaded by now; see flags.load_model
         return files.open_output(path, list(inputs))
 
 

@@ -42,7 +42,9 @@ class Session:
         given.source_lang, given.target_lang = self.model.checkpoint.details["languages"]
         self.remove, (self.encode, self.decode) = flags.remover(given), flags.text_steps(given)
         self.search = flags.search_options(given)
-        self.model.options("generate", **self.search, **flags.length_options(given, 0) if not given.max_len_a else {})
+        if not given.max_len_a:
+            self.search |= flags.length_options(given, 0)
+        self.model.options("generate", **self.search)
         pairs = map(str.split, Path(given.replace_unk).read_text("utf-8-sig").split("\n")) if given.replace_unk else ()
         self._replacements = {pair[0]: pair[1] for pair in pairs if len(pair) > 1}
         self.failures = 0
@@ -51,7 +53,8 @@ class Session:
         return [unknown if t == codec.unknown else codec.token(t) for t in tokens if t not in (0, self.end)]
 
     def request(self, tokens: list[int], item: Item, **options: Any) -> Request:
-        return Request(tokens, item, **flags.length_options(self.given, len(tokens)), **options)
+        lengths = flags.length_options(self.given, len(tokens)) if self.given.max_len_a else {}
+        return Request(tokens, item, **lengths, **{name: value for name, value in options.items() if value})
 
     def usable(self, results: Iterable[Result]) -> Iterator[Result]:
         for result in results:

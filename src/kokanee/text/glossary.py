@@ -4,6 +4,7 @@ import csv
 import io
 import re
 import unicodedata
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from pathlib import Path
@@ -38,6 +39,10 @@ def _tokenizer(text: str) -> Any:
     return _ASCII_TOKEN if text.isascii() else _any_token()
 
 
+def _words(text: str) -> list[str]:
+    return list(_tokenizer(text).findall(lower(text)))
+
+
 def _key(words: Iterable[str]) -> str:
     key = " ".join(words)
     return key if key.isascii() else unicodedata.normalize("NFC", key).replace("’", "'")
@@ -47,22 +52,33 @@ class TermFinder:
     """Terms match whole words in any letter case, except that an acronym must keep its capitals."""
 
     def __init__(self, entries: Iterable[Entry]) -> None:
-        self._entries: dict[str, list[Entry]] = {}
-        self._longest: dict[str, int] = {}  # words, by first word
+        # Most of a large glossary is never met, so entries are filed by first word and indexed on demand.
+        self._filed: dict[str, list[Entry]] = defaultdict(list)
+        self._indexed: dict[str, tuple[int, dict[str, list[Entry]]]] = {}
         for entry in entries:
-            words = _tokenizer(entry[0]).findall(lower(entry[0]))
-            first = _key(words[:1])
-            self._entries.setdefault(_key(words), []).append(entry)
-            self._longest[first] = max(len(words), self._longest.get(first, 0))
+            first = entry[0].split(None, 1)[0]
+            self._filed[first.lower() if first.isascii() and first.isalnum() else _key(_words(first)[:1])].append(entry)
+
+    def _starting_with(self, word: str) -> tuple[int, dict[str, list[Entry]]]:
+        """The most words in a term that starts so, and those terms' entries."""
+        if word not in self._filed:
+            return 0, {}
+        if word not in self._indexed:
+            terms = defaultdict(list)
+            for entry in self._filed[word]:
+                terms[_key(_words(entry[0]))].append(entry)
+            self._indexed[word] = 1 + max(key.count(" ") for key in terms), terms
+        return self._indexed[word]
 
     def find(self, text: str) -> list[Match]:
         """In the text's order. Where terms overlap, the longest wins."""
         tokens = list(_tokenizer(text).finditer(lower(text)))
         words, found = [token[0] for token in tokens], []
         for first, word in enumerate(words):
-            for last in range(first, min(first + self._longest.get(_key([word]), 0), len(words))):
+            longest, terms = self._starting_with(word if word.isascii() else _key([word]))
+            for last in range(first, min(first + longest, len(words))):
                 start, end = tokens[first].start(), tokens[last].end()
-                if match := self._match(self._entries.get(_key(words[first : last + 1]), []), text[start:end]):
+                if match := self._match(terms.get(_key(words[first : last + 1]), []), text[start:end]):
                     found.append(Match(start, end, match[0]))
         chosen, taken = [], set[int]()
         for candidate in sorted(found, key=lambda match: match.start - match.end):
@@ -82,21 +98,22 @@ class TermFinder:
 
 def read_glossary(path: Path, source: str | None, target: str | None, encoding: str) -> Iterator[Entry]:
     rows = _rows(path, encoding)
-    start, columns = _header(path, rows, source, target)
+    start, (term_column, forms_column) = _header(path, rows, source, target)
+    padding = ("",) * (1 + max(term_column, forms_column))
     for line, row in rows[start:]:
         if not start and any(row[2:]):
             raise OptionError(
                 f"{path}, line {line}: more than two columns. Add a header row that names the source and target "
                 "columns, write alternatives as one|other, and put quotes around a term that holds the separator"
             )
-        term, forms = (row[column] if column < len(row) else "" for column in columns)
+        term, forms = (row + padding)[term_column], (row + padding)[forms_column]
         if forms and not term:
             raise OptionError(f"{path}, line {line}: {forms!r} has no source term")
         if term:
-            yield term, [" ".join(form.split()) for form in forms.split("|") if form.strip()]
+            yield term, tuple(filter(None, map(str.strip, " ".join(forms.split()).split("|"))))
 
 
-def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
+def _rows(path: Path, encoding: str) -> list[tuple[int, tuple[str, ...]]]:
     """The rows that are not empty, with their line numbers, and without empty columns at the left."""
     try:
         text = path.read_text("utf-8-sig" if encoding.lower() in ("utf-8", "utf8") else encoding)
@@ -115,7 +132,7 @@ def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
         separator = "\t"
     reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
     try:
-        rows = [(reader.line_num, cells) for row in reader if any(cells := [cell.strip() for cell in row])]
+        rows = [(reader.line_num, cells) for row in reader if any(cells := tuple(map(str.strip, row)))]
     except csv.Error as error:
         raise OptionError(f"{path}, line {reader.line_num}: {error}; check the quotation marks") from None
     while rows and not any(row[0] for _, row in rows):
@@ -124,7 +141,7 @@ def _rows(path: Path, encoding: str) -> list[tuple[int, list[str]]]:
 
 
 def _header(
-    path: Path, rows: list[tuple[int, list[str]]], source: str | None, target: str | None
+    path: Path, rows: list[tuple[int, tuple[str, ...]]], source: str | None, target: str | None
 ) -> tuple[int, tuple[int, int]]:
     """The first row of entries, and the columns of the source and the target."""
     for index, (line, row) in enumerate(rows[:_HEADER_ROWS]):

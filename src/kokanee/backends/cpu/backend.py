@@ -114,7 +114,9 @@ class CpuLane:
             pool = cache.memory.address, cache.page_bytes, cache.layer_bytes
             self._lead(
                 work,
-                max(attention.scratch_floats(recorder.most_heads, recorder.largest_head, cells), recorder.widest_input),
+                max(
+                    attention.scratch_floats(recorder.most_heads, recorder.largest_head, cells), recorder.scratch_floats
+                ),
                 pool,
             )
             return [CpuRows(arena, band.place, rows, band.flags, layout, requests) for band in results]
@@ -156,6 +158,9 @@ class CpuBackend:
 
     def pack(self, weight: Weight) -> Packed:
         return packing.pack(weight, self._quantised, self._stored)
+
+    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
+        return {**output, **packing.pack_common(output, tokens)}
 
     def lane(self) -> CpuLane:
         return CpuLane(self._threads, np.dtype(np.int8) if self._quantised else F32, self._stored)

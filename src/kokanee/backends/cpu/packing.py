@@ -66,3 +66,23 @@ def _pack_linear(linear: Linear, quantised: bool) -> Packed:
     by_panel = np.ascontiguousarray(columns.reshape(3, -1, ISA.panel).transpose(1, 0, 2))
     listed = {"by_token": by_token} if linear.listable else {}  # on disk only, until a shortlist is used
     return {"weights": weights, "columns": by_panel, "shape": np.array([outputs, inputs])} | listed
+
+
+def pack_common(output: Packed, tokens: np.ndarray) -> Packed:
+    """Some of a listable weight's outputs as a matrix of their own, and each token's place in that, or -1."""
+    chosen, together = np.resize(tokens, padded(len(tokens))), output["weights"].shape[-1]
+    panels = output["by_token"][chosen].reshape(len(chosen) // ISA.panel, ISA.panel, -1, together).swapaxes(1, 2)
+    weights = _aligned(panels)
+    columns = output["columns"][chosen // ISA.panel, :, chosen % ISA.panel].reshape(-1, ISA.panel, 3).swapaxes(1, 2)
+    places = np.full(len(output["by_token"]), -1, np.int32)
+    places[tokens] = np.arange(len(tokens))
+    shape = np.array([len(tokens), output["shape"][1]])
+    return {"common.weights": weights, "common.columns": _aligned(columns), "common.shape": shape, "places": places}
+
+
+def _aligned(array: np.ndarray) -> np.ndarray:
+    """A copy that starts on a cache line."""
+    raw = np.empty(array.nbytes + 64, np.uint8)
+    copy = np.ndarray(array.shape, array.dtype, raw, -raw.ctypes.data % 64)
+    copy[:] = array
+    return copy

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kokanee.backends.base import Activation, Heads, Packed
-from kokanee.backends.cpu import tape
+from kokanee.backends.cpu import shortlist, tape
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.logits import row_floats
 from kokanee.backends.cpu.tape import CAUSAL, MIX, OPERATION, STORE, WATCH, padded
@@ -36,7 +36,7 @@ class Band:
 class Recorder:
     def __init__(self) -> None:
         self.floats_per_row = 0
-        self.largest_head = self.most_heads = self.widest_input = 0
+        self.largest_head = self.most_heads = self.scratch_floats = 0
         self.arrays: list[np.ndarray] = []  # all that the tape points at
         self._operations: list[np.ndarray] = []
         self._free: dict[int, list[int]] = defaultdict(list)
@@ -91,8 +91,12 @@ class Recorder:
         listable = tape.LISTABLE * ("by_token" in weights)
         out = self._multiply(x, weights, self._band(size, row_floats(size)), tape.SUMMARISE | listable)
         if listable:
-            matrices = {"weights": weights["by_token"], "extra": weights["columns"]}
+            matrices: dict[str, Any] = {"weights": weights["by_token"], "extra": weights["columns"]}
+            if "places" in weights:  # one product for all rows is far cheaper than gathering for each request
+                common = {part: weights[f"common.{part}"] for part in ("weights", "columns", "shape")}
+                matrices |= {"other": self._multiply(x, common, None, tape.IF_LISTED), "size": weights["places"]}
             self._add(tape.LISTED, source=x.quantised or x, target=out, **matrices)
+            self.scratch_floats = max(self.scratch_floats, shortlist.scratch_floats(size))
         out.flags = tape.SUMMARISE | listable
         return out
 
@@ -104,7 +108,7 @@ class Recorder:
             if x.quantised is None:
                 x.quantised = self._band(x.width, padded(x.width) // 4 + 1)
                 self._add(tape.QUANTISE, source=x, target=x.quantised)
-                self.widest_input = max(self.widest_input, padded(x.width))
+                self.scratch_floats = max(self.scratch_floats, padded(x.width))
             x = x.quantised
         out = out or self._band(outputs)
         matrices = {"weights": weights["weights"], "extra": weights["columns"]}

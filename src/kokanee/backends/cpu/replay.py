@@ -13,13 +13,14 @@ from kokanee.backends.cpu.linear import linear
 from kokanee.backends.cpu.mixing import mix
 from kokanee.backends.cpu.rowwise import activate, embed, features, norm, quantise
 from kokanee.backends.cpu.select import select
-from kokanee.backends.cpu.shortlist import all_listed, listed_logits
+from kokanee.backends.cpu.shortlist import count_listed, listed_logits
 from kokanee.backends.cpu.tape import (
     ACTIVATE,
     ATTEND,
     EMBED,
     FEATURES,
     I64,
+    IF_LISTED,
     LINEAR,
     LISTABLE,
     LISTED,
@@ -47,7 +48,8 @@ def _perform(run: Record, index: int, part: int, parts: int, weights: np.ndarray
     op = pointer(run.tape, OPERATION)[index]
     scratch = run.scratch + 4 * part * run.scratch_floats
     if op.kind == LINEAR:
-        if not (op.mode & LISTABLE and all_listed(run)):
+        listed = count_listed(run) if op.mode & (LISTABLE | IF_LISTED) else -1
+        if listed != (0 if op.mode & IF_LISTED else run.requests):  # some row needs it
             linear(run, op, part, parts, weights.dtype, weights.itemsize)
     elif op.kind == ATTEND:
         attend(run, op, part, parts, scratch, weights.dtype, weights.itemsize)

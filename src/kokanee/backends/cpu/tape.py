@@ -22,13 +22,19 @@ OPERATION = record(
     kind="i8",
     source=MATRIX, other=MATRIX, target=MATRIX,  # `other` has width 0 when there is none
     weights="i8", extra="i8",  # addresses; 0 for none
-    size="i8",  # ATTEND: head size; EMBED: positions
+    size="i8",  # ATTEND: head size; EMBED: positions; LISTED: the address of places in `other`
     mode="i8",  # NORM: centre; ACTIVATE: function; LINEAR, ATTEND: flags below; SELECT: has a summary
     scale="f8",
     heads="i8", layer="i8", reach="i8",
 )  # fmt: skip
 
-ADD, SUMMARISE, LISTABLE, NORMALISED = 1, 2, 4, 8  # what LINEAR or EMBED also does; what SELECT's rows are
+ADD, SUMMARISE, LISTABLE, NORMALISED, IF_LISTED = (
+    1,
+    2,
+    4,
+    8,
+    16,
+)  # what LINEAR or EMBED also does; what SELECT's rows are
 FIRST, LAST, AVERAGE = 1, 2, 4  # MIX_IN: the member's place, and whether probabilities are summed; also NORMALISED
 STORE, MIX, CAUSAL, WATCH = 1, 2, 4, 8  # what an ATTEND operation does
 

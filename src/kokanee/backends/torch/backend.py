@@ -99,6 +99,9 @@ class TorchBackend:
     def pack(self, weight: Weight) -> Packed:
         return packing.pack(weight, self.precision)
 
+    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
+        return output  # the whole product is computed anyway
+
     def lane(self) -> TorchLane:
         return TorchLane(self.device, self.attend)
 
