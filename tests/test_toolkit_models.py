@@ -126,7 +126,18 @@ def test_shortlists_renormalise_over_their_tokens(fairseq, tmp_path, precision):
 
 def test_building_a_shortlist_from_the_models_own_translations(t5, tmp_path):
     built = command(
-        "shortlist", "-m", T5_SMALL, "--to", "de", "--common", 5, "--top-k", 50, "-o", tmp_path / "de.npz", input="\n".join(SENTENCES)
+        "shortlist",
+        "-m",
+        T5_SMALL,
+        "--to",
+        "de",
+        "--common",
+        5,
+        "--top-k",
+        50,
+        "-o",
+        tmp_path / "de.npz",
+        input="\n".join(SENTENCES),
     )
     assert built.returncode == 0, built.stderr
     with kokanee.load(T5_SMALL, shortlists=tmp_path / "de.npz") as model:
