@@ -28,7 +28,7 @@ log = logging.getLogger("kokanee")
 
 # No fastmath: it would reorder sums and assume that nothing is infinite.
 # No reference counting (_nrt): compiled code never allocates, and counting costs atomic writes.
-_FLAGS = {"nogil": True, "error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
+_FLAGS = {"error_model": "numpy", "_nrt": False, "no_cfunc_wrapper": True}
 
 
 def kernel(function: Function) -> Function:
@@ -36,11 +36,16 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_FLAGS))
 
 
-def entry(function: Function) -> Function:
+def entry(function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
-    dispatcher: Any = numba.njit(function, **_FLAGS)
+    dispatcher: Any = numba.njit(function, nogil=nogil, **_FLAGS)
     dispatcher._cache = _DiskCache(function)
     return cast(Function, dispatcher)
+
+
+def brief_entry(function: Function) -> Function:
+    """An `entry` that keeps the GIL: it runs for microseconds, and getting the GIL back can take milliseconds."""
+    return entry(function, nogil=False)
 
 
 class _DiskCache(caching.NullCache):

@@ -8,6 +8,7 @@ from kokanee.search.plan import Plan
 from kokanee.search.running import Outcome
 
 T = TypeVar("T")
+LEAD_PER_TOKEN, MOST_LEAD = 3, 384
 
 
 class Job(Generic[T]):
@@ -15,6 +16,7 @@ class Job(Generic[T]):
         self.rows = rows  # its load on a batch
         self.client: Hashable = None  # clients take turns
         self.rank = 0  # of one client's jobs, the lowest goes first
+        self.lead = 0  # how many inputs it starts ahead of its turn
         self.on_end: Callable[[Job[Any]], None] | None = None  # called on an engine thread, unless it is cancelled
         self.cancelled = self.ended = False
         self._outcome: T | Exception = RuntimeError("the job has not ended")
@@ -36,6 +38,8 @@ class SearchJob(Job[Outcome]):
     def __init__(self, entry: Entry, plan: Plan) -> None:
         super().__init__(plan.options.width)
         self.entry, self.plan = entry, plan
+        # A long source starts early, so that it ends with its neighbours and does not run on alone after them.
+        self.lead = min(LEAD_PER_TOKEN * len(entry.source.tokens), MOST_LEAD)
 
 
 class PassJob(Job[T]):

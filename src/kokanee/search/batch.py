@@ -16,7 +16,8 @@ class SearchBatch:
     """Searches are known by their slot. `ask`, then have the queries answered, then `advance`."""
 
     def __init__(self, slots: int) -> None:
-        self._states, self.spans = np.zeros(slots, REQUEST), np.zeros(slots, SPAN)
+        self._slots, self.spans = np.zeros(slots, REQUEST), np.zeros(slots, SPAN)
+        self._states = self._slots[:0]  # as far as the highest slot yet used
         self._running: dict[int, RunningSearch] = {}
         self._in_python: dict[int, RunningSearch] = {}
         self._ended: dict[int, Outcome | Exception] = {}
@@ -28,6 +29,7 @@ class SearchBatch:
         self.queries = Queries(np.zeros(0, QUERY), ids, np.zeros(0, np.uint8), *answers)
 
     def add(self, slot: int, plan: Plan, source_tokens: int) -> None:
+        self._states = self._slots[: max(slot + 1, len(self._states))]
         search = self._running[slot] = RunningSearch(plan, source_tokens, self._states[slot : slot + 1])
         if search.needs_python:
             self._in_python[slot] = search

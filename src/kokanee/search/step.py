@@ -3,7 +3,7 @@
 import numpy as np
 
 from kokanee.backends.base import Queries
-from kokanee.compiled import Pointer, Record, entry, int64, kernel, pointer
+from kokanee.compiled import Pointer, Record, brief_entry, entry, int64, kernel, pointer
 from kokanee.search.ranking import rank_beam, rank_chosen, rank_samples
 from kokanee.search.rules import follow, redraw, write_query
 from kokanee.search.state import (
@@ -18,7 +18,7 @@ from kokanee.search.state import (
 )
 
 
-@entry
+@brief_entry
 def ask(
     requests: np.ndarray, spans: np.ndarray, tokens: np.ndarray, positions: np.ndarray, parents: np.ndarray,
     queries: Queries, history: np.ndarray,
@@ -192,7 +192,7 @@ def advance(
     return asking, over
 
 
-@entry
+@brief_entry
 def trace(trail: np.ndarray, last: int, path: np.ndarray) -> None:
     """Fill `path` with the nodes of the hypothesis that ends at `last`, without its start."""
     for place in range(len(path) - 1, -1, -1):

@@ -91,7 +91,7 @@ class Driver:
     def _await(self, task: Task[Any], item: Job[Any] | Task[Any], ready: deque[Task[Any]]) -> None:
         if isinstance(item, Job):
             item.on_end, item.client, self._owners[item] = self._notify, id(self), task
-            item.rank = task.rank
+            item.rank = task.rank - item.lead
             task.awaited += 1
             self._unsent.append(item)
             if len(self._unsent) >= 64:  # a long document: let the engine begin

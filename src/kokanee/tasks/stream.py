@@ -2,9 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Generator, Iterable, Sequence
-from contextlib import suppress
-from queue import Empty, SimpleQueue
+from collections.abc import Callable, Generator, Iterable
 from typing import Any, TypeVar
 
 from kokanee.engine.engine import Engine
@@ -17,6 +15,9 @@ T = TypeVar("T")
 JOBS_PER_THREAD = 320  # enough to keep a batch full
 READ_AHEAD = 32  # inputs read but not yet started
 HELD_RESULTS = 8  # times the jobs in flight: results that may wait behind one slow input
+# The kernels leave Python's caches cold, so ended jobs cost less than half as much when they are taken in groups.
+ENDED_TOGETHER = 16
+LONGEST_WAIT = 0.1  # seconds
 
 
 class _Reader:
@@ -59,12 +60,34 @@ class _Reader:
         self._room.set()
 
 
+class _Inbox:
+    """The jobs that have ended, on their way from the engine's threads to the caller's."""
+
+    def __init__(self) -> None:
+        self._jobs: deque[Job[Any]] = deque()
+        self._woken, self._wanted = threading.Event(), 1
+        self.wake = self._woken.set
+
+    def put(self, job: Job[Any]) -> None:
+        self._jobs.append(job)
+        if len(self._jobs) >= self._wanted:
+            self.wake()
+
+    def take(self, wanted: int) -> list[Job[Any]]:
+        """Wait for so many, or to be woken. For more than one, wait only briefly."""
+        self._wanted = max(wanted, 1)
+        if len(self._jobs) < self._wanted:
+            self._woken.wait(LONGEST_WAIT if wanted > 1 else None)
+        self._woken.clear()
+        return [self._jobs.popleft() for _ in range(len(self._jobs))]
+
+
 def in_order(
     engine: Engine, items: Iterable[Item], steps: Callable[[Item], Steps[T]]
 ) -> Generator[Task[T], None, None]:
     """Each item's finished task. Closing the generator cancels all work that it has started."""
-    events: SimpleQueue[Job[Any] | None] = SimpleQueue()
-    driver, reader = Driver(engine, events.put), _Reader(items, lambda: events.put(None))
+    inbox = _Inbox()
+    driver, reader = Driver(engine, inbox.put), _Reader(items, inbox.wake)
     tasks: deque[Task[T]] = deque()
     most_jobs = JOBS_PER_THREAD * engine.threads
     try:
@@ -79,18 +102,10 @@ def in_order(
             elif not tasks and reader.finished and not reader.items:
                 break
             else:
-                for job in filter(None, _drain(events)):
+                for job in inbox.take(min(ENDED_TOGETHER, driver.jobs_running // ENDED_TOGETHER)):
                     driver.job_ended(job)
         if reader.error:
             raise reader.error
     finally:
         reader.stop()
         driver.cancel()
-
-
-def _drain(events: SimpleQueue[Job[Any] | None]) -> Sequence[Job[Any] | None]:
-    found = [events.get()]
-    with suppress(Empty):
-        while True:
-            found.append(events.get_nowait())
-    return found
