@@ -9,8 +9,9 @@ import llvmlite.binding as llvm
 import pytest
 from llvmlite import ir
 
-from kokanee.backends.cpu.emit import F32, I8, I64
+from kokanee.backends.cpu.emit import F32, I8, I32, I64
 from kokanee.backends.cpu.isa import INSTRUCTION_SETS, ISA
+from kokanee.backends.cpu.sparse import emit_sparse_tile
 from kokanee.backends.cpu.tiles import emit_linear_tile
 
 INSTRUCTIONS = {
@@ -42,15 +43,21 @@ def test_kernels_equal_numpy(isa):
     assert subprocess.run(command, env=environment, stdout=subprocess.PIPE, text=True).stdout.strip() == isa.name
 
 
+BYTES, WORDS, FLOATS, FLAG = I8.as_pointer(), I32.as_pointer(), F32.as_pointer(), ir.IntType(1)
+TILES = {
+    emit_linear_tile: [I64, BYTES, I64, FLOATS, I64, BYTES, I64, FLOATS, FLOATS, I64, FLAG, BYTES, I64],
+    emit_sparse_tile: [I64, WORDS, BYTES, I64, F32, BYTES, FLOATS, FLOATS, FLAG, WORDS],
+}
+
+
 @every_set
-def test_the_int8_tile_compiles_to_its_instruction(isa):
+@pytest.mark.parametrize("tile", TILES)
+def test_the_int8_tiles_compile_to_their_instruction(isa, tile):
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
-    bytes_, floats = I8.as_pointer(), F32.as_pointer()
-    parameters = [I64, bytes_, I64, floats, I64, bytes_, I64, floats, floats, I64, ir.IntType(1), bytes_, I64]
-    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), parameters), "tile")
+    function = ir.Function(ir.Module(), ir.FunctionType(ir.VoidType(), TILES[tile]), "tile")
     builder = ir.IRBuilder(function.append_basic_block())
-    emit_linear_tile(isa, builder, *function.args)
+    tile(isa, builder, *function.args)
     builder.ret_void()
     triple = "x86_64-linux-gnu" if isa.name.startswith("avx") else "aarch64-linux-gnu"
     machine = llvm.Target.from_triple(triple).create_target_machine(features=features(isa))

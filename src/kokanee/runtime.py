@@ -17,7 +17,6 @@ def usable_cores() -> int:
 
 @dataclass(frozen=True)
 class Runtime:
-    # Of these, only precision and device can change a result.
     precision: str | None = declare(
         None, Choice(("int8", "float32", "bfloat16", "float16")), "By default int8 on the CPU, bfloat16 on a GPU."
     )

@@ -3,8 +3,6 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import numpy as np
-
 from kokanee.backends.base import Backend, Lane
 from kokanee.checkpoints.cache import packed_weights
 from kokanee.checkpoints.checkpoint import Checkpoint
@@ -30,8 +28,8 @@ def build_engine(
     _check_compatible(members, lm)
     checkpoints = [*members, lm] if lm else members
     models = [Transformer(each.description, packed_weights(each, backend)) for each in checkpoints]
-    common = np.unique([token for shortlist in shortlists for token in shortlist.common])
-    for model in models if len(common) else ():
+    common = [shortlist.common for shortlist in shortlists]
+    for model in models:
         model.weights["output"] = backend.favour(model.weights["output"], common)
     budget = (runtime.memory_mb << 20) // backend.lanes // len(models)
 

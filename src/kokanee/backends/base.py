@@ -22,6 +22,7 @@ class Linear:
     weight: np.ndarray  # [outputs, inputs]
     bias: np.ndarray | None = None
     listable: bool = False  # it is the output layer, which a shortlist can shrink
+    rectified: bool = False  # its inputs come from a ReLU, so none is negative and most are zero
 
 
 @dataclass(frozen=True)
@@ -52,6 +53,15 @@ class Heads(NamedTuple):
 SPAN = record(slot="i4", first="i4", rows="i4")  # one request's consecutive rows
 
 
+class Listed(NamedTuple):
+    """The only tokens that a request can write."""
+
+    favoured: int  # which of the sets given to `Backend.favour` it holds
+    common: np.ndarray  # that set
+    rare: np.ndarray  # the others, sorted
+
+
+SHORTLIST_HEAD = 3  # numbers before a shortlist's tokens: their count, or 0 for none; `favoured`; the common count
 SHORTLIST_PADDING = 16  # valid token ids after a shortlist's end, which kernels may read
 
 
@@ -75,7 +85,7 @@ class Layout(NamedTuple):
     own_lengths: np.ndarray  # [slots]: cells in use
     source_pages: np.ndarray
     source_lengths: np.ndarray
-    shortlists: np.ndarray  # [slots, 1 + tokens]: a count, or 0 for none; then the only possible tokens, sorted
+    shortlists: np.ndarray  # [slots, SHORTLIST_HEAD + tokens]: the common tokens, then the rare
     watched: np.ndarray  # uint8 [slots]: whether the request wants its attention to the source
     attention: np.ndarray  # float32 [rows, longest watched source]: the answer, for those
 
@@ -190,8 +200,8 @@ class Backend(Protocol):
 
     def pack(self, weight: Weight) -> Packed: ...
 
-    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
-        """The output weights, made ready for shortlists that nearly all hold these sorted tokens."""
+    def favour(self, output: Packed, sets: Sequence[np.ndarray]) -> Packed:
+        """The output weights, made ready for shortlists that each hold one of these sorted sets of tokens."""
 
     def lane(self) -> Lane: ...
 

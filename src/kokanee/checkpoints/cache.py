@@ -10,14 +10,13 @@ import mmap
 import os
 import struct
 from collections.abc import Iterable
-from dataclasses import replace
 from pathlib import Path
 from typing import IO
 
 import numpy as np
 import xxhash
 
-from kokanee.backends.base import Backend, Linear, Packed
+from kokanee.backends.base import Backend, Packed
 from kokanee.checkpoints.checkpoint import Checkpoint
 from kokanee.errors import ModelError
 from kokanee.paths import cache_folder, source_digest
@@ -29,17 +28,14 @@ _NUMBER = struct.Struct("<Q")
 def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed]:
     def packing() -> Iterable[tuple[str, Packed]]:
         for name, weight in checkpoint.weights():
-            yield (
-                name,
-                backend.pack(replace(weight, listable=name == "output") if isinstance(weight, Linear) else weight),
-            )
+            yield name, backend.pack(checkpoint.description.marked(name, weight))
 
     if not checkpoint.files:
         return dict(packing())
     owner = xxhash.xxh3_64_hexdigest(os.fsencode(checkpoint.files[0].absolute()))
     path = cache_folder() / "weights" / f"{owner}-{backend.layout_name}.packed"
     stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, checkpoint.files)]
-    code = source_digest("checkpoints/**/*.py", "backends/*/packing.py")
+    code = source_digest("checkpoints/**/*.py", "backends/*/packing.py", "backends/cpu/isa.py", "models/description.py")
     fingerprint = f"{code} {stamps} {checkpoint.description} {checkpoint.variant}"
     if found := _read(path, fingerprint):
         return found

@@ -14,7 +14,7 @@ import numpy as np
 
 from kokanee.errors import ModelError
 
-_STORAGE_TYPES = {
+_STORAGE_TYPES: dict[str, Any] = {
     "FloatStorage": np.float32, "HalfStorage": np.float16, "BFloat16Storage": "bfloat16",
     "DoubleStorage": np.float64, "LongStorage": np.int64, "IntStorage": np.int32, "ShortStorage": np.int16,
     "CharStorage": np.int8, "ByteStorage": np.uint8, "BoolStorage": np.bool_,

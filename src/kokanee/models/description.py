@@ -1,8 +1,8 @@
 """The shape of a Transformer, with nothing of the toolkit that trained it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
-from kokanee.backends.base import Activation, Heads
+from kokanee.backends.base import Activation, Heads, Linear, Weight
 
 
 @dataclass(frozen=True)
@@ -38,6 +38,14 @@ class Description:
 
     def stacks(self) -> dict[str, Stack]:
         return {side: stack for side, stack in (("encoder", self.encoder), ("decoder", self.decoder)) if stack}
+
+    def marked(self, name: str, weight: Weight) -> Weight:
+        """The weight, with what a back end may exploit about its place in the model."""
+        if not isinstance(weight, Linear):
+            return weight
+        stack = self.stacks().get(name.partition(".")[0]) if name.endswith(".feed.out") else None
+        rectified = stack is not None and stack.activation == "relu" and not stack.gated
+        return replace(weight, listable=name == "output", rectified=rectified)
 
 
 def late_heads(decoder: Stack) -> tuple[tuple[int, int], ...]:

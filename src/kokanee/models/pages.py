@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from kokanee.backends.base import PAGE, SHORTLIST_PADDING, SPAN, Layout, PagePool
-from kokanee.compiled import entry, grown
+from kokanee.backends.base import PAGE, SHORTLIST_HEAD, SHORTLIST_PADDING, SPAN, Layout, Listed, PagePool
+from kokanee.compiled import brief_entry, grown
 from kokanee.models.transformer import Source
 
 FULL_PAGE = (1 << PAGE) - 1
@@ -54,21 +54,22 @@ class PageTable:
             self._free = np.arange(capacity, -1, -1, dtype=np.int32)
 
     def add(
-        self, slot: int, source_cells: int, own_cells: int, watched: bool = False, shortlist: np.ndarray | None = None
+        self, slot: int, source_cells: int, own_cells: int, watched: bool = False, shortlist: Listed | None = None
     ) -> None:
         if not self._promised:
             self.make_room([(source_cells, own_cells)])
         source_pages, own_pages = pages_for(source_cells), pages_for(own_cells)
         self._promised[slot] = source_pages + own_pages
         self._promised_total += source_pages + own_pages
-        listed = 0 if shortlist is None else len(shortlist)
-        self._widen(slot + 1, source_pages, own_pages, 1 + listed + SHORTLIST_PADDING)
+        listed = len(shortlist.common) + len(shortlist.rare) if shortlist else 0
+        self._widen(slot + 1, source_pages, own_pages, SHORTLIST_HEAD + listed + SHORTLIST_PADDING)
         layout = self.layout
         layout.source_pages[slot, :source_pages] = self._take(source_pages)
         layout.source_lengths[slot], layout.own_lengths[slot], self._prompts[slot] = source_cells, 0, 0
         layout.watched[slot], layout.shortlists[slot, 0] = watched, listed
-        if listed:
-            layout.shortlists[slot, 1 : 1 + listed] = shortlist
+        if shortlist:
+            head = listed, shortlist.favoured, len(shortlist.common)
+            np.concatenate([head, *shortlist[1:]], out=layout.shortlists[slot, : SHORTLIST_HEAD + listed])
 
     def _widen(self, slots: int, source_pages: int, own_pages: int, listed: int) -> None:
         old = self.layout
@@ -167,7 +168,7 @@ class PageTable:
         return new
 
 
-@entry
+@brief_entry
 def _inherit(
     spans: np.ndarray, steps: np.ndarray, parents: np.ndarray, prompts: np.ndarray, old_masks: np.ndarray,
     old_cells: np.ndarray, lengths: np.ndarray, masks: np.ndarray, positions: np.ndarray, previous_cells: np.ndarray,
@@ -184,7 +185,7 @@ def _inherit(
                 )
 
 
-@entry
+@brief_entry
 def _place_rows(
     spans: np.ndarray, positions: np.ndarray, masks: np.ndarray,
     cells: np.ndarray, cell_positions: np.ndarray, pages: np.ndarray, lengths: np.ndarray, free: np.ndarray,

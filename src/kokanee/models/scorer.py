@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 
 import numpy as np
 
-from kokanee.backends.base import Backend, Lane, Rows
+from kokanee.backends.base import Backend, Lane, Listed, Rows
 from kokanee.compiled import grown
 from kokanee.models.pages import PageTable
 from kokanee.models.passes import PASS_ROWS, Passes, best_tokens
@@ -18,7 +18,7 @@ class Entry(NamedTuple):
     source: Source  # for a language model: the prompt, without the token that the search starts from
     most_tokens: int  # that its hypotheses can hold at once
     watched: bool = False  # whether its attention is wanted
-    shortlist: np.ndarray | None = None  # sorted; all other tokens are impossible
+    shortlist: Listed | None = None
 
 
 class Step(NamedTuple):

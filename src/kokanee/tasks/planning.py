@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import xxhash
 
+from kokanee.backends.base import Listed
 from kokanee.checkpoints.checkpoint import Checkpoint
 from kokanee.engine.job import SearchJob
 from kokanee.errors import ModelError, OptionError
@@ -124,7 +125,7 @@ class Planner(Reader):
         token = next(choice for choice in choices if choice is not None)
         return NONE if token == NONE else self.phrases.token(option, token)
 
-    def _shortlist(self, source: Source, plan: Plan) -> np.ndarray | None:
+    def _shortlist(self, source: Source, plan: Plan) -> Listed | None:
         """With one shortlist loaded it is used unless the request says "none"; of several, the request chooses."""
         name = plan.options.shortlist or (next(iter(self._shortlists)) if len(self._shortlists) == 1 else "none")
         if name == "none" or plan.allowed or plan.rules:  # those name their own tokens
@@ -133,7 +134,9 @@ class Planner(Reader):
             raise OptionError(f"shortlist: {name!r} is not loaded; these are: {', '.join(self._shortlists) or 'none'}")
         needed = [self.vocabulary.end, plan.first_token, plan.last_token, *plan.prefix]
         needed += plan.terms.trie["symbol"][1:].tolist() if plan.terms else []
-        return self._shortlists[name].tokens_for(source.tokens, [token for token in needed if token != NONE])
+        shortlist = self._shortlists[name]
+        rare = shortlist.rare_tokens(source.tokens, [token for token in needed if token != NONE])
+        return Listed(list(self._shortlists).index(name), shortlist.common, rare)
 
 
 def _lengths(

@@ -17,14 +17,14 @@ _CHUNK = 4_000_000  # token pairs at a time while building
 class Shortlist:
     def __init__(self, table: np.ndarray, common: Iterable[int] = (), copies: bool = False) -> None:
         """`table` is [source tokens, k], best first. `common` is always listed, and so is the source if it `copies`."""
-        self.table, self.common, self.copies = table.astype(np.int32), np.fromiter(common, np.int32), copies
-        self._size = 1 + int(max(self.table.max(initial=0), self.common.max(initial=0), len(table) * copies))
+        self.table, self.copies = table.astype(np.int32), copies
+        self.common = np.unique(np.fromiter(common, np.int32))
+        self._common = frozenset(self.common.tolist())
 
-    def tokens_for(self, source: Sequence[int], needed: Sequence[int]) -> np.ndarray:
-        listed = np.zeros(max(self._size, max(needed) + 1), bool)
-        for tokens in self.table[source], self.common, needed, source if self.copies else []:
-            listed[tokens] = True
-        return np.flatnonzero(listed)
+    def rare_tokens(self, source: Sequence[int], needed: Sequence[int]) -> np.ndarray:
+        """What a request lists beside the common tokens, sorted."""
+        listed = {*self.table[source].ravel().tolist(), *needed, *(source if self.copies else ())}
+        return np.array(sorted(listed - self._common), np.int32)
 
     def save(self, file: IO[bytes]) -> None:
         np.savez_compressed(file, version=FORMAT_VERSION, table=self.table, common=self.common, copies=self.copies)

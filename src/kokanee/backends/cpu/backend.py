@@ -159,8 +159,9 @@ class CpuBackend:
     def pack(self, weight: Weight) -> Packed:
         return packing.pack(weight, self._quantised, self._stored)
 
-    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
-        return {**output, **packing.pack_common(output, tokens)}
+    def favour(self, output: Packed, sets: Sequence[np.ndarray]) -> Packed:
+        matrices = {number: packing.pack_common(output, tokens) for number, tokens in enumerate(sets) if len(tokens)}
+        return {**output, **{f"{part}.{n}": array for n, parts in matrices.items() for part, array in parts.items()}}
 
     def lane(self) -> CpuLane:
         return CpuLane(self._threads, np.dtype(np.int8) if self._quantised else F32, self._stored)

@@ -13,29 +13,29 @@ SWEEP_BYTES = 512 * 1024  # of activations: they stay in the second-level cache 
 
 
 @kernel
-def linear(run: Record, op: Record, part: int, parts: int, kind: np.dtype, item: int) -> None:
+def linear(run: Record, op: Record, rows: range, part: int, parts: int, kind: np.dtype, item: int) -> None:
     """`kind` is the type of both weights and activations, and `item` its size in bytes."""
     depth = round_up(op.source.width, ALIGN)
     panel_bytes, turns = depth * PANEL * item, depth * item // 4  # turns of a tile's loop
-    sweeps = (run.rows * depth * item + SWEEP_BYTES - 1) // SWEEP_BYTES
-    sweep_rows = round_up((run.rows + sweeps - 1) // sweeps, TILE_ROWS)
+    sweeps = (len(rows) * depth * item + SWEEP_BYTES - 1) // SWEEP_BYTES
+    sweep_rows = round_up((len(rows) + sweeps - 1) // sweeps, TILE_ROWS)
     mine = share(blocks_of(op.target.width), part, parts)
-    for first in range(0, run.rows, sweep_rows):
-        last = min(first + sweep_rows, run.rows)
+    for first in range(rows.start, rows.stop, sweep_rows):
+        last = min(first + sweep_rows, rows.stop)
         tiles = (last - first + TILE_ROWS - 1) // TILE_ROWS
         # Between them, a panel's tiles prefetch the next panel, so memory is read at an even pace.
         pace = round_up((panel_bytes + tiles * turns - 1) // (tiles * turns), item)
         for panel in range(mine.start * BLOCK // PANEL, mine.stop * BLOCK // PANEL):
             weights, row = op.weights + panel * panel_bytes, first
             for tile in range(tiles):
-                rows, x = (last - row + tiles - tile - 1) // (tiles - tile), row_address(run, op.source, row)
+                height, x = (last - row + tiles - tile - 1) // (tiles - tile), row_address(run, op.source, row)
                 linear_tile(
-                    rows, pointer(x, kind), op.source.stride * 4 // item, pointer(x + depth, F32), op.source.stride,
+                    height, pointer(x, kind), op.source.stride * 4 // item, pointer(x + depth, F32), op.source.stride,
                     pointer(weights, kind), depth, pointer(op.extra + panel * 3 * PANEL * 4, F32),
                     pointer(row_address(run, op.target, row) + 4 * panel * PANEL, F32), op.target.stride,
                     op.mode & ADD != 0, pointer(weights + panel_bytes + tile * turns * pace, kind), pace // item,
                 )  # fmt: skip
-                row += rows
+                row += height
             if op.mode & SUMMARISE and (panel + 1) * PANEL % BLOCK == 0:
                 for row in range(first, last):
                     summarise(row_of(run, op.target, row), op.target.width, panel * PANEL // BLOCK)

@@ -10,7 +10,7 @@ import numpy as np
 
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.tape import ALIGN, F32, padded, round_up
-from kokanee.backends.cpu.vectors import any_above, exp, lane_max, lane_sum, larger, load, splat
+from kokanee.backends.cpu.vectors import bits_above, exp, lane_max, lane_sum, larger, load, splat
 from kokanee.compiled import Pointer, address_of, float32, int32, kernel, pointer, record
 
 BLOCK = ALIGN
@@ -88,7 +88,7 @@ def _sink(heap: Pointer, count: int, value: float, token: int) -> None:
 @kernel
 def _offer(values: Pointer, first: int, last: int, heap: Pointer, count: int) -> None:
     for i in range(first, last, LANES):
-        if any_above(load(values, i), heap[0].value):
+        if bits_above(load(values, i), heap[0].value):
             for index in range(i, i + LANES):
                 if values[index] > heap[0].value:
                     _sink(heap, count, values[index], int32(index))
@@ -105,7 +105,7 @@ def best_tokens(logits: Pointer, size: int, count: int, heap: Pointer) -> int:
     for place in range(count):
         heap[place].value, heap[place].token = least - abs(least) * 1e-6 - 1e-6, -1
     for first in range(0, blocks_of(size), LANES):
-        if any_above(load(tops, first), heap[0].value):
+        if bits_above(load(tops, first), heap[0].value):
             for block in range(first, first + LANES):
                 if tops[block] > heap[0].value:
                     _offer(logits, block * BLOCK, (block + 1) * BLOCK, heap, count)

@@ -5,6 +5,7 @@ import numpy as np
 from kokanee.backends.base import DistanceBias, Linear, Norm, Packed, Table, Weight
 from kokanee.backends.cpu.emit import FLOAT16_MAX, LANES
 from kokanee.backends.cpu.isa import ISA
+from kokanee.backends.cpu.sparse import SLAB
 from kokanee.backends.cpu.tape import ALIGN, padded
 
 _CHUNK = 1024  # output columns packed at a time, which bounds the temporary arrays
@@ -12,6 +13,8 @@ _CHUNK = 1024  # output columns packed at a time, which bounds the temporary arr
 
 def pack(weight: Weight, quantised: bool, stored: np.dtype) -> Packed:
     match weight:
+        case Linear(rectified=True) if quantised:
+            return _pack_sparse(weight)
         case Linear():
             return _pack_linear(weight, quantised)
         case Norm(gain, bias):
@@ -68,16 +71,33 @@ def _pack_linear(linear: Linear, quantised: bool) -> Packed:
     return {"weights": weights, "columns": by_panel, "shape": np.array([outputs, inputs])} | listed
 
 
+def _pack_sparse(linear: Linear) -> Packed:
+    """`weights` is [slabs, depth, slab], each 64 columns in the order that the tile's interleaving undoes."""
+    outputs, inputs = linear.weight.shape
+    matrix = _widen(linear.weight, rows=padded(outputs, SLAB))
+    # A scale per input and one per output leave neither a large row nor a large column to set the others' steps.
+    matrix /= (sizes := np.maximum(np.linalg.norm(matrix, axis=1), 1e-20))[:, None]
+    matrix /= (input_scales := np.maximum(np.abs(matrix).max(axis=0), 1e-20))
+    matrix /= (steps := np.maximum(np.abs(matrix).max(axis=1), 1e-20) / np.float32(127))[:, None]
+    columns = np.stack([sizes * steps, np.zeros_like(sizes)])
+    if linear.bias is not None:
+        columns[1, :outputs] = linear.bias
+    blocks = np.rint(matrix).astype(np.int8).reshape(-1, SLAB // ALIGN, 4, 4, 4, padded(inputs))
+    return {
+        "weights": _aligned(blocks.transpose(0, 5, 1, 3, 2, 4)),
+        "columns": _aligned(columns.reshape(2, -1, SLAB).swapaxes(0, 1)),
+        "input_scales": input_scales,
+        "shape": np.array([outputs, inputs]),
+    }
+
+
 def pack_common(output: Packed, tokens: np.ndarray) -> Packed:
-    """Some of a listable weight's outputs as a matrix of their own, and each token's place in that, or -1."""
+    """Some of a listable weight's outputs as a matrix of their own."""
     chosen, together = np.resize(tokens, padded(len(tokens))), output["weights"].shape[-1]
     panels = output["by_token"][chosen].reshape(len(chosen) // ISA.panel, ISA.panel, -1, together).swapaxes(1, 2)
     weights = _aligned(panels)
     columns = output["columns"][chosen // ISA.panel, :, chosen % ISA.panel].reshape(-1, ISA.panel, 3).swapaxes(1, 2)
-    places = np.full(len(output["by_token"]), -1, np.int32)
-    places[tokens] = np.arange(len(tokens))
-    shape = np.array([len(tokens), output["shape"][1]])
-    return {"common.weights": weights, "common.columns": _aligned(columns), "common.shape": shape, "places": places}
+    return {"weights": weights, "columns": _aligned(columns), "shape": np.array([len(tokens), output["shape"][1]])}
 
 
 def _aligned(array: np.ndarray) -> np.ndarray:

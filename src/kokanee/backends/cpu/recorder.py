@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from kokanee.backends.base import Activation, Heads, Packed
-from kokanee.backends.cpu import shortlist, tape
+from kokanee.backends.cpu import sparse, tape
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.logits import row_floats
 from kokanee.backends.cpu.tape import CAUSAL, MIX, OPERATION, STORE, WATCH, padded
@@ -91,12 +91,13 @@ class Recorder:
         listable = tape.LISTABLE * ("by_token" in weights)
         out = self._multiply(x, weights, self._band(size, row_floats(size)), tape.SUMMARISE | listable)
         if listable:
-            matrices: dict[str, Any] = {"weights": weights["by_token"], "extra": weights["columns"]}
-            if "places" in weights:  # one product for all rows is far cheaper than gathering for each request
-                common = {part: weights[f"common.{part}"] for part in ("weights", "columns", "shape")}
-                matrices |= {"other": self._multiply(x, common, None, tape.IF_LISTED), "size": weights["places"]}
-            self._add(tape.LISTED, source=x.quantised or x, target=out, **matrices)
-            self.scratch_floats = max(self.scratch_floats, shortlist.scratch_floats(size))
+            x = x.quantised or x
+            for number in (int(part.removeprefix("shape.")) for part in weights if part.startswith("shape.")):
+                common = {"weights": weights[f"weights.{number}"], "extra": weights[f"columns.{number}"]}
+                columns = *out.place[:2], weights[f"shape.{number}"][0]
+                self._add(tape.COMMON, source=x, target=columns, layer=number, **common)
+            self._add(tape.LISTED, source=x, target=out, weights=weights["by_token"], extra=weights["columns"])
+            self.scratch_floats = max(self.scratch_floats, padded(1))
         out.flags = tape.SUMMARISE | listable
         return out
 
@@ -104,7 +105,12 @@ class Recorder:
         outputs, inputs = map(int, weights["shape"])
         _same_width(x.width, inputs)
         _same_width(out.width if out else outputs, outputs)
-        if weights["weights"].dtype == np.int8:
+        kind = tape.LINEAR
+        if "input_scales" in weights:
+            kind, x, dense = tape.SPARSE, self._band(x.width, sparse.listed_floats(padded(x.width))), x
+            self._add(tape.LIST_INPUTS, source=dense, target=x, weights=weights["input_scales"])
+            self.scratch_floats = max(self.scratch_floats, padded(x.width) + LANES)
+        elif weights["weights"].dtype == np.int8:
             if x.quantised is None:
                 x.quantised = self._band(x.width, padded(x.width) // 4 + 1)
                 self._add(tape.QUANTISE, source=x, target=x.quantised)
@@ -112,7 +118,7 @@ class Recorder:
             x = x.quantised
         out = out or self._band(outputs)
         matrices = {"weights": weights["weights"], "extra": weights["columns"]}
-        self._add(tape.LINEAR, source=x, target=out, mode=mode, **matrices)
+        self._add(kind, source=x, target=out, mode=mode, **matrices)
         out.quantised = None
         return out
 

@@ -6,32 +6,16 @@ the leader too, so helpers can come and go at any moment and nobody waits for an
 
 import numpy as np
 
-from kokanee.backends.cpu import atomics
+from kokanee.backends.cpu import atomics, tape
 from kokanee.backends.cpu.attention import attend
 from kokanee.backends.cpu.cells import recur
 from kokanee.backends.cpu.linear import linear
 from kokanee.backends.cpu.mixing import mix
 from kokanee.backends.cpu.rowwise import activate, embed, features, norm, quantise
 from kokanee.backends.cpu.select import select
-from kokanee.backends.cpu.shortlist import count_listed, listed_logits
-from kokanee.backends.cpu.tape import (
-    ACTIVATE,
-    ATTEND,
-    EMBED,
-    FEATURES,
-    I64,
-    IF_LISTED,
-    LINEAR,
-    LISTABLE,
-    LISTED,
-    MIX_IN,
-    NORM,
-    OPERATION,
-    PASS,
-    QUANTISE,
-    RECUR,
-    share,
-)
+from kokanee.backends.cpu.shortlist import NO_LIST, rare_logits, rows_using
+from kokanee.backends.cpu.sparse import list_inputs, sparse_linear
+from kokanee.backends.cpu.tape import I64, OPERATION, PASS, share
 from kokanee.compiled import Record, entry, kernel, pointer
 
 # The board's words, each on a cache line of its own.
@@ -47,40 +31,51 @@ GIVE_WAY = 255  # a waiting thread yields its core once in this many turns, plus
 def _perform(run: Record, index: int, part: int, parts: int, weights: np.ndarray, stored: np.ndarray) -> None:
     op = pointer(run.tape, OPERATION)[index]
     scratch = run.scratch + 4 * part * run.scratch_floats
-    if op.kind == LINEAR:
-        listed = count_listed(run) if op.mode & (LISTABLE | IF_LISTED) else -1
-        if listed != (0 if op.mode & IF_LISTED else run.requests):  # some row needs it
-            linear(run, op, part, parts, weights.dtype, weights.itemsize)
-    elif op.kind == ATTEND:
-        attend(run, op, part, parts, scratch, weights.dtype, weights.itemsize)
-    elif op.kind == LISTED:
-        listed_logits(run, op, part, parts, scratch, weights.dtype, weights.itemsize)
-    else:
-        for item in share(run.requests if op.kind in (RECUR, MIX_IN) else run.rows, part, parts):
-            if op.kind == QUANTISE:
-                quantise(run, op, item, scratch)
-            elif op.kind == NORM:
-                norm(run, op, item)
-            elif op.kind == ACTIVATE:
-                activate(run, op, item)
-            elif op.kind == EMBED:
-                embed(run, op, item, stored.dtype)
-            elif op.kind == FEATURES:
-                features(run, op, item)
-            elif op.kind == RECUR:
-                recur(run, op, item, stored.dtype)
-            elif op.kind == MIX_IN:
-                mix(run, op, item)
+    kind, item = weights.dtype, weights.itemsize
+    if op.kind == tape.LINEAR:
+        if not op.mode & tape.LISTABLE or len(rows_using(run, NO_LIST, 0)):
+            linear(run, op, range(run.rows), part, parts, kind, item)
+    elif op.kind == tape.COMMON:
+        rows = rows_using(run, op.layer, 0)
+        while len(rows):
+            linear(run, op, rows, part, parts, kind, item)
+            rows = rows_using(run, op.layer, rows.stop)
+    elif op.kind == tape.SPARSE:
+        sparse_linear(run, op, part, parts)
+    elif op.kind == tape.ATTEND:
+        attend(run, op, part, parts, scratch, kind, item)
+    elif op.kind >= tape.RECUR:
+        for request in share(run.requests, part, parts):
+            if op.kind == tape.RECUR:
+                recur(run, op, request, stored.dtype)
+            elif op.kind == tape.MIX_IN:
+                mix(run, op, request)
             else:
-                select(run, op, item, scratch)
+                rare_logits(run, op, request, scratch, kind, item)
+    else:
+        for row in share(run.rows, part, parts):
+            if op.kind == tape.QUANTISE:
+                quantise(run, op, row, scratch)
+            elif op.kind == tape.LIST_INPUTS:
+                list_inputs(run, op, row, scratch)
+            elif op.kind == tape.NORM:
+                norm(run, op, row)
+            elif op.kind == tape.ACTIVATE:
+                activate(run, op, row)
+            elif op.kind == tape.EMBED:
+                embed(run, op, row, stored.dtype)
+            elif op.kind == tape.FEATURES:
+                features(run, op, row)
+            else:
+                select(run, op, row, scratch)
 
 
 @kernel
 def _useful_parts(run: Record, op: Record) -> int:
-    if op.kind == LINEAR:
-        return run.rows * op.source.width * op.target.width // SHARED_WORK
-    if op.kind == ATTEND:
+    if op.kind == tape.ATTEND:
         return min(op.heads, run.rows * op.source.width // 256)
+    if op.kind >= tape.LINEAR:
+        return run.rows * op.source.width * op.target.width // SHARED_WORK
     return min(run.rows, 4 * run.rows * max(op.source.width, op.target.width) // SHARED_WORK)
 
 

@@ -17,7 +17,7 @@ from kokanee.backends.cpu.logits import (
     sums_of,
     tops_of,
 )
-from kokanee.backends.cpu.shortlist import shortlist_of
+from kokanee.backends.cpu.shortlist import place_of, shortlist_of, token_at
 from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
 from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
@@ -25,23 +25,6 @@ from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel
 
 def scratch_floats(vocabulary: int) -> int:
     return 2 * padded(vocabulary + 1) + 1  # a heap, and an empty shortlist
-
-
-@kernel
-def _place(listed: Pointer, token: int) -> int:
-    """Where a token's logit is: at its id or, with a shortlist, at its place in that; -1 if it is not listed."""
-    low, high = 0, int64(listed[0])
-    if not high:
-        return int64(token)
-    while low < high:
-        middle = (low + high) // 2
-        low, high = (middle + 1, high) if listed[1 + middle] < token else (low, middle)
-    return low if low < listed[0] and listed[1 + low] == token else -1
-
-
-@kernel
-def _token(listed: Pointer, place: int) -> int:
-    return int64(listed[1 + place] if listed[0] else place)
 
 
 @kernel
@@ -60,7 +43,7 @@ def _change(logits: Pointer, size: int, token: int, value: float) -> None:
 @kernel
 def _penalise_repeats(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, size: int, origin: float) -> None:
     for place in range(query.repeat, query.repeat + query.repeats):
-        token = _place(listed, ids[place])
+        token = place_of(listed, ids[place])
         value = _value(logits, size, token) - origin
         value = value * query.repetition_penalty if value < 0 else value / query.repetition_penalty
         _change(logits, size, token, origin + value)
@@ -68,23 +51,21 @@ def _penalise_repeats(query: Record, ids: Pointer, listed: Pointer, logits: Poin
 
 @kernel
 def _keep_only(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, size: int, saved: Pointer) -> None:
-    """The ids are sorted."""
-    kept, count = pointer(address_of(saved, 0), CHOICE), 0
+    kept, count, tops = pointer(address_of(saved, 0), CHOICE), 0, tops_of(logits, size)
     for place in range(query.allow, query.allow + query.allows):
-        kept[count].token = _place(listed, ids[place])
+        kept[count].token = place_of(listed, ids[place])
         kept[count].value = _value(logits, size, int64(kept[count].token))
         count += kept[count].token >= 0
     for block in range(blocks_of(size)):
-        tops_of(logits, size)[block] = -np.inf
-    place = 0
-    while place < count:
+        tops[block] = -np.inf
+    for place in range(count):
         block = kept[place].token // BLOCK
-        for i in range(block * BLOCK, (block + 1) * BLOCK, LANES):
+        for i in range(block * BLOCK, (block + 1) * BLOCK if tops[block] == -np.inf else 0, LANES):
             store(logits, i, -np.inf)
-        while place < count and kept[place].token // BLOCK == block:
-            logits[kept[place].token] = kept[place].value
-            place += 1
-        summarise(logits, size, block)
+        logits[kept[place].token], tops[block] = kept[place].value, np.inf  # until it is summarised
+    for place in range(count):
+        if tops[kept[place].token // BLOCK] == np.inf:
+            summarise(logits, size, kept[place].token // BLOCK)
 
 
 @kernel
@@ -111,12 +92,12 @@ def _edit(
     if not query.penalise_logits:
         _penalise_repeats(query, ids, listed, logits, size, query.normaliser)
     if query.penalty:
-        token = _place(listed, query.penalised)
+        token = place_of(listed, query.penalised)
         _change(logits, size, token, _value(logits, size, token) - query.penalty)
     if query.ban_classes:
         banned = query.ban_classes
         for token in range(size):
-            logits[token] = float32(-np.inf) if classes[_token(listed, token)] & banned else logits[token]
+            logits[token] = float32(-np.inf) if classes[token_at(listed, token)] & banned else logits[token]
         summarise_all(logits, size)
     if query.allows >= 0:
         _keep_only(query, ids, listed, logits, size, spare)
@@ -175,7 +156,7 @@ def _best_of_classes(logits: Pointer, size: int, listed: Pointer, classes: Point
     for block in range(blocks_of(size)):
         if tops_of(logits, size)[block] > best:
             for token in range(block * BLOCK, min(size, (block + 1) * BLOCK)):
-                if classes[_token(listed, token)] & wanted and logits[token] > best:
+                if classes[token_at(listed, token)] & wanted and logits[token] > best:
                     best, chosen = logits[token], token
     return chosen
 
@@ -194,7 +175,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     if not query.repeated:
         _edit(query, ids, listed, classes, logits, size, op.mode, pointer(scratch, F32))
     for place in range(query.ban, query.ban + query.bans):
-        _change(logits, size, _place(listed, ids[place]), float32(-np.inf))
+        _change(logits, size, place_of(listed, ids[place]), float32(-np.inf))
     if query.renormalise:
         query.normaliser = log_sum(logits, size)
 
@@ -208,7 +189,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
             tokens[place] = heap[place].token
     query.ranked = found
     for place in range(query.want, query.want + query.wants):
-        tokens[found] = _place(listed, ids[place])
+        tokens[found] = place_of(listed, ids[place])
         found += _value(logits, size, int64(tokens[found])) > -np.inf
     if query.want_classes:
         tokens[found] = _best_of_classes(logits, size, listed, classes, query.want_classes)
@@ -216,5 +197,5 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     scores = pointer(run.best_scores.address + row * run.best_scores.stride, F32)
     for place in range(found):
         scores[place] = logits[tokens[place]] - query.normaliser
-        tokens[place] = _token(listed, int64(tokens[place]))
+        tokens[place] = token_at(listed, int64(tokens[place]))
     query.found, query.pending, query.repeated = found, False, True

@@ -7,7 +7,10 @@ import numpy as np
 from kokanee.backends.base import Activation, Layout
 from kokanee.compiled import Pointer, Record, kernel, pointer, record
 
-EMBED, NORM, ACTIVATE, QUANTISE, LINEAR, ATTEND, SELECT, FEATURES, RECUR, LISTED, MIX_IN = range(11)
+# Kinds of operation: those that are divided by rows, by requests, and in their own way.
+EMBED, FEATURES, NORM, ACTIVATE, QUANTISE, LIST_INPUTS, SELECT = range(7)
+RECUR, MIX_IN, LISTED = range(7, 10)
+LINEAR, SPARSE, COMMON, ATTEND = range(10, 14)
 ACTIVATIONS = get_args(Activation)
 RELU, GELU, GELU_TANH, SWISH = range(len(ACTIVATIONS))
 
@@ -22,19 +25,14 @@ OPERATION = record(
     kind="i8",
     source=MATRIX, other=MATRIX, target=MATRIX,  # `other` has width 0 when there is none
     weights="i8", extra="i8",  # addresses; 0 for none
-    size="i8",  # ATTEND: head size; EMBED: positions; LISTED: the address of places in `other`
+    size="i8",  # ATTEND: head size; EMBED: positions
     mode="i8",  # NORM: centre; ACTIVATE: function; LINEAR, ATTEND: flags below; SELECT: has a summary
     scale="f8",
-    heads="i8", layer="i8", reach="i8",
+    layer="i8",  # of the cache; EMBED: the factor; COMMON: the favoured set
+    heads="i8", reach="i8",
 )  # fmt: skip
 
-ADD, SUMMARISE, LISTABLE, NORMALISED, IF_LISTED = (
-    1,
-    2,
-    4,
-    8,
-    16,
-)  # what LINEAR or EMBED also does; what SELECT's rows are
+ADD, SUMMARISE, LISTABLE, NORMALISED = 1, 2, 4, 8  # what a product or EMBED also does; what SELECT's rows are
 FIRST, LAST, AVERAGE = 1, 2, 4  # MIX_IN: the member's place, and whether probabilities are summed; also NORMALISED
 STORE, MIX, CAUSAL, WATCH = 1, 2, 4, 8  # what an ATTEND operation does
 

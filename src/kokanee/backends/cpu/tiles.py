@@ -1,9 +1,7 @@
 """The innermost loops of matrix products, unrolled so that a tile of sums stays in registers."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Iterator
 from functools import partial, reduce
-from itertools import product
 
 from llvmlite import ir
 from llvmlite.ir import IRBuilder as Builder
@@ -12,48 +10,11 @@ from numba.core import cgutils, types
 from kokanee.backends.cpu import emit
 from kokanee.backends.cpu.emit import F32, FLOATS, I8, I32, I64, INTS, LANES, Value, at, compiled_as, constant
 from kokanee.backends.cpu.isa import ISA, InstructionSet
+from kokanee.backends.cpu.unrolling import Sums, for_each_height, row_starts, steps, write_or_add
 
 INT = types.int64
 QUERY_ROWS = 4  # rows in an attention tile
 SCALE_BYTES = 2 * 4 * LANES  # before a head's int8 keys: each cell's key scale, then its value scale
-
-
-def _for_each_height(builder: Builder, rows: Value, most: int, body: Callable[[int], None]) -> None:
-    """Emit `body(height)` for each height up to `most`, and run the one that `rows` names."""
-    done = builder.append_basic_block()
-    switch = builder.switch(rows, done)
-    for height in range(1, most + 1):
-        block = builder.append_basic_block()
-        switch.add_case(I64(height), block)
-        builder.position_at_end(block)
-        body(height)
-        builder.branch(done)
-    builder.position_at_end(done)
-
-
-class _Sums:
-    """A grid of vector accumulators, [height, vectors]."""
-
-    def __init__(self, builder: Builder, height: int, vectors: int, start: Callable[[int, int], Value]) -> None:
-        self._builder = builder
-        self.places = list(product(range(height), range(vectors)))
-        self._cells = {place: cgutils.alloca_once_value(builder, start(*place)) for place in self.places}
-
-    def __getitem__(self, place: tuple[int, int]) -> Value:
-        return self._builder.load(self._cells[place])
-
-    def __setitem__(self, place: tuple[int, int], value: Value) -> None:
-        self._builder.store(value, self._cells[place])
-
-
-@contextmanager
-def _steps(builder: Builder, stop: Value, step: int) -> Iterator[Value]:
-    with cgutils.for_range_slice(builder, I64(0), stop, I64(step)) as (index, _):
-        yield index
-
-
-def _rows(builder: Builder, first: Value, stride: Value, height: int) -> list[Value]:
-    return [at(builder, first, builder.mul(stride, I64(row))) for row in range(height)]
 
 
 def emit_linear_tile(
@@ -75,13 +36,13 @@ def emit_linear_tile(
         return emit.load_as(builder, at(builder, columns, term * isa.panel + vector * LANES), kind)
 
     def body(height: int) -> None:
-        inputs, outputs = _rows(builder, x, x_stride, height), _rows(builder, out, out_stride, height)
+        inputs, outputs = row_starts(builder, x, x_stride, height), row_starts(builder, out, out_stride, height)
         start = (lambda _, vector: column(0, vector, INTS)) if quantised else (lambda *_: constant(0.0))
-        sums = _Sums(builder, height, isa.tile_vectors, start)
+        sums = Sums(builder, height, isa.tile_vectors, start)
         for row, vector in sums.places:
             emit.prefetch(builder, at(builder, outputs[row], vector * LANES), write=True)
         cursor = cgutils.alloca_once_value(builder, ahead)
-        with _steps(builder, depth, step) as k:
+        with steps(builder, depth, step) as k:
             emit.prefetch(builder, builder.load(cursor))
             builder.store(at(builder, builder.load(cursor), ahead_step), cursor)
             line = at(builder, weights, builder.mul(k, I64(isa.panel)))
@@ -97,21 +58,19 @@ def emit_linear_tile(
                         sums[row, vector] = isa.dot16(builder, sums[row, vector], spread, weight)
                     else:
                         sums[row, vector] = emit.fma(builder, spread, weight, sums[row, vector])
-        scales = _rows(builder, x_scales, x_scales_stride, height)
-        with builder.if_else(accumulate) as branches:
-            for branch, adding in zip(branches, (True, False), strict=True):
-                with branch:
-                    for row, vector in sums.places:
-                        value, place = sums[row, vector], at(builder, outputs[row], vector * LANES)
-                        if quantised:
-                            scale = emit.splat(builder, builder.load(scales[row]))
-                            value = builder.fmul(builder.sitofp(value, FLOATS), scale)
-                        value = emit.fma(builder, value, column(1, vector), column(2, vector))
-                        if adding:
-                            value = builder.fadd(value, emit.load_floats(builder, place))
-                        emit.store_as(builder, place, value)
+        scales = row_starts(builder, x_scales, x_scales_stride, height)
 
-    _for_each_height(builder, rows, isa.tile_rows, body)
+        def results() -> Iterator[tuple[Value, Value]]:
+            for row, vector in sums.places:
+                value = sums[row, vector]
+                if quantised:
+                    value = builder.fmul(builder.sitofp(value, FLOATS), emit.splat(builder, builder.load(scales[row])))
+                value = emit.fma(builder, value, column(1, vector), column(2, vector))
+                yield at(builder, outputs[row], vector * LANES), value
+
+        write_or_add(builder, accumulate, results)
+
+    for_each_height(builder, rows, isa.tile_rows, body)
 
 
 _linear_tile = compiled_as(types.void, INT, None, INT, None, INT, None, INT, None, None, INT, types.boolean, None, INT)
@@ -139,9 +98,9 @@ def score_tile(
     step, kind = (4, emit.vector(I8, 4 * LANES)) if quantised else (1, FLOATS)
 
     def body(height: int) -> None:
-        inputs = [builder.bitcast(row, keys.type) for row in _rows(builder, queries, size, height)]
-        sums = _Sums(builder, height, split, lambda *_: constant(0, INTS) if quantised else constant(0.0))
-        with _steps(builder, size, split * step) as k:
+        inputs = [builder.bitcast(row, keys.type) for row in row_starts(builder, queries, size, height)]
+        sums = Sums(builder, height, split, lambda *_: constant(0, INTS) if quantised else constant(0.0))
+        with steps(builder, size, split * step) as k:
             for part in range(split):
                 line = at(builder, keys, builder.mul(k, I64(LANES)), part * step * LANES)
                 emit.prefetch(builder, at(builder, line, ahead))
@@ -154,7 +113,7 @@ def score_tile(
                         if quantised
                         else emit.fma(builder, query, loaded, total)
                     )
-        for row, place in enumerate(_rows(builder, out, stride, height)):
+        for row, place in enumerate(row_starts(builder, out, stride, height)):
             total = reduce(builder.add if quantised else builder.fadd, [sums[row, part] for part in range(split)])
             if quantised:
                 scale, start = (
@@ -165,7 +124,7 @@ def score_tile(
                 total = builder.fmul(builder.sitofp(builder.add(total, start), FLOATS), scales)
             emit.store_as(builder, place, total)
 
-    _for_each_height(builder, rows, QUERY_ROWS, body)
+    for_each_height(builder, rows, QUERY_ROWS, body)
 
 
 def _emit_value_tile(
@@ -175,13 +134,13 @@ def _emit_value_tile(
     """out[rows, 16 * vectors] += shares[rows, count] @ values[count, ...]; the last two have stride `size`."""
 
     def body(height: int) -> None:
-        inputs, outputs = _rows(builder, shares, stride, height), _rows(builder, out, size, height)
+        inputs, outputs = row_starts(builder, shares, stride, height), row_starts(builder, out, size, height)
 
         def place(row: int, vector: int) -> Value:
             return at(builder, outputs[row], vector * LANES)
 
-        sums = _Sums(builder, height, vectors, lambda *where: emit.load_floats(builder, place(*where)))
-        with _steps(builder, count, 1) as cell:
+        sums = Sums(builder, height, vectors, lambda *where: emit.load_floats(builder, place(*where)))
+        with steps(builder, count, 1) as cell:
             loaded = _load_cached(builder, at(builder, values, builder.mul(cell, size)), vectors, ahead)
             for row, vector in sums.places:
                 share = emit.splat(builder, builder.load(at(builder, inputs[row], cell)))
@@ -189,7 +148,7 @@ def _emit_value_tile(
         for where in sums.places:
             emit.store_as(builder, place(*where), sums[where])
 
-    _for_each_height(builder, rows, QUERY_ROWS, body)
+    for_each_height(builder, rows, QUERY_ROWS, body)
 
 
 _value_tile = compiled_as(types.void, INT, None, INT, None, INT, INT, None, INT)
@@ -212,10 +171,10 @@ def dot_tile(
         return at(builder, table, builder.mul(builder.sext(builder.load(at(builder, tokens, index)), I64), depth))
 
     def body(height: int) -> None:
-        inputs, listed = _rows(builder, x, stride, height), [row_for(index) for index in range(DOT_TOKENS)]
+        inputs, listed = row_starts(builder, x, stride, height), [row_for(index) for index in range(DOT_TOKENS)]
         ahead = [row_for(index + 12) for index in range(DOT_TOKENS)]
-        sums = _Sums(builder, height, DOT_TOKENS, lambda *_: constant(0, INTS) if quantised else constant(0.0))
-        with _steps(builder, depth, kind.count) as k:
+        sums = Sums(builder, height, DOT_TOKENS, lambda *_: constant(0, INTS) if quantised else constant(0.0))
+        with steps(builder, depth, kind.count) as k:
             for later in ahead:
                 emit.prefetch(builder, at(builder, later, k))
             for row, index in sums.places:
@@ -230,4 +189,4 @@ def dot_tile(
             total = emit.fold(builder, sums[row, index], Builder.add if quantised else Builder.fadd)
             emit.store_as(builder, at(builder, out, row * DOT_TOKENS + index), total)
 
-    _for_each_height(builder, rows, DOT_ROWS, body)
+    for_each_height(builder, rows, DOT_ROWS, body)

@@ -11,7 +11,7 @@ from numba.core import types
 from numba.extending import lower_builtin, lower_cast, models, register_model, type_callable
 
 from kokanee.backends.cpu import emit
-from kokanee.backends.cpu.emit import FLOATS, I8, I16, I32, INTS, LANES, Value, at, compiled_as, constant
+from kokanee.backends.cpu.emit import FLOATS, I8, I16, I32, I64, INTS, LANES, Value, at, compiled_as, constant
 
 Vector = Any  # in annotations of compiled code
 
@@ -125,9 +125,19 @@ def keep_bits(builder: Builder, value: Value, bits: Value, rest: Value) -> Value
     return builder.select(builder.bitcast(bits, emit.vector(ir.IntType(1))), value, rest)
 
 
-@compiled_as(types.boolean, VECTOR, VECTOR)
-def any_above(builder: Builder, value: Value, limit: Value) -> Value:
-    return builder.icmp_unsigned("!=", builder.bitcast(builder.fcmp_ordered(">", value, limit), I16), I16(0))
+@compiled_as(INT, VECTOR, VECTOR)
+def bits_above(builder: Builder, value: Value, limit: Value) -> Value:
+    return builder.zext(builder.bitcast(builder.fcmp_ordered(">", value, limit), I16), I64)
+
+
+@compiled_as(INT, INT)
+def lowest_bit(builder: Builder, bits: Value) -> Value:
+    return builder.cttz(bits, ir.IntType(1)(0))
+
+
+@compiled_as(INT, INT)
+def bit_count(builder: Builder, bits: Value) -> Value:
+    return builder.ctpop(bits)
 
 
 @compiled_as(VECTOR, VECTOR)

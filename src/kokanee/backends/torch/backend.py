@@ -99,7 +99,7 @@ class TorchBackend:
     def pack(self, weight: Weight) -> Packed:
         return packing.pack(weight, self.precision)
 
-    def favour(self, output: Packed, tokens: np.ndarray) -> Packed:
+    def favour(self, output: Packed, sets: Sequence[np.ndarray]) -> Packed:
         return output  # the whole product is computed anyway
 
     def lane(self) -> TorchLane:

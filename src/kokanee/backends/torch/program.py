@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from kokanee.backends.base import Layout, Operations, Rows
+from kokanee.backends.base import SHORTLIST_HEAD, Layout, Operations, Rows
 from kokanee.backends.torch.device import Device
 from kokanee.backends.torch.gather import Attend
 from kokanee.backends.torch.graphs import CudaGraph, Rerun, Work
@@ -95,6 +95,6 @@ class TorchProgram:
         send, counts = self._device.send, shortlists[staged.slots, 0]
         request, place = ranges(counts)
         unlisted = send(counts > 0)[:, None].repeat(1, logits.shape[1])
-        listed = request * logits.shape[1] + shortlists[staged.slots[request], 1 + place]
+        listed = request * logits.shape[1] + shortlists[staged.slots[request], SHORTLIST_HEAD + place]
         unlisted.view(-1).index_fill_(0, send(listed), False)
         logits.masked_fill_(unlisted[send(staged.owners)], -torch.inf)
