@@ -36,6 +36,11 @@ def kernel(function: Function) -> Function:
     return cast(Function, numba.njit(function, no_cpython_wrapper=True, **_FLAGS))
 
 
+def inlined(function: Function) -> Function:
+    """A `kernel` that is copied into its callers, where their constants simplify it."""
+    return cast(Function, numba.njit(function, no_cpython_wrapper=True, forceinline=True, **_FLAGS))
+
+
 def entry(function: Function, nogil: bool = True) -> Function:
     """Compile a function that Python calls, on first use, and keep the machine code on disk."""
     dispatcher: Any = numba.njit(function, nogil=nogil, **_FLAGS)

@@ -10,7 +10,7 @@ import numpy as np
 from kokanee.backends.base import PAGE, SPAN
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
-from kokanee.backends.cpu.tape import F32, I32, U8, round_up, row_of
+from kokanee.backends.cpu.tape import F32, I32, U8, line_of, round_up, row_of
 from kokanee.backends.cpu.tiles import SCALE_BYTES
 from kokanee.backends.cpu.vectors import (
     ROUNDER,
@@ -28,7 +28,7 @@ from kokanee.backends.cpu.vectors import (
     store_rounded,
     store_rounded_column,
 )
-from kokanee.compiled import Pointer, Record, address_of, float32, int32, int64, kernel, pointer
+from kokanee.compiled import Pointer, Record, address_of, float32, inlined, int32, int64, kernel, pointer
 
 OFFSET = ISA.activation_offset
 
@@ -40,7 +40,7 @@ def bytes_per_head(padded_size: int, item: int) -> int:
 head_bytes = kernel(bytes_per_head)
 
 
-@kernel
+@inlined
 def _scale_for(x: Pointer, size: int, rotate: bool, out: Pointer) -> float:
     """Copy a head, padded with zeros, and find its int8 scale. Queries and keys are rotated to spread outliers."""
     top = splat(1e-20)
@@ -52,7 +52,7 @@ def _scale_for(x: Pointer, size: int, rotate: bool, out: Pointer) -> float:
     return lane_max(top) / float32(127)
 
 
-@kernel
+@inlined
 def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int, item: int, spare: int) -> None:
     """`keys` is the address of the head's keys in the cell's page."""
     width, value = round_up(size, LANES), pointer(address_of(key, value_offset), F32)
@@ -61,11 +61,8 @@ def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int,
             store_column(pointer(keys, F32), i * PAGE + lane, keep_first(load(key, i), size - i, 0))
             store(pointer(keys, F32), (PAGE + lane) * width + i, keep_first(load(value, i), size - i, 0))
         return
-    scales, key_copy, value_copy = (
-        pointer(keys - SCALE_BYTES, F32),
-        pointer(spare, F32),
-        pointer(spare + 4 * width, F32),
-    )
+    scales, key_copy = pointer(keys - SCALE_BYTES, F32), pointer(spare, F32)
+    value_copy = pointer(spare + 4 * width, F32)
     key_scale, value_scale = _scale_for(key, size, True, key_copy), _scale_for(value, size, False, value_copy)
     scales[lane], scales[PAGE + lane] = key_scale, value_scale
     for i in range(0, size, LANES):
@@ -75,7 +72,7 @@ def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int,
         store_rounded(pointer(keys, U8), (PAGE + lane) * width + i, load(value_copy, i) * (float32(1) / value_scale), 0)
 
 
-@kernel
+@inlined
 def write_query(x: Pointer, size: int, scale: float, out: int, item: int, spare: int) -> None:
     """One head of a query, as tiles.score_tile reads it."""
     if item != 1:
@@ -94,7 +91,7 @@ def write_query(x: Pointer, size: int, scale: float, out: int, item: int, spare:
 
 @kernel
 def _state(run: Record, op: Record, slot: int, cell: int, stored: np.dtype) -> Pointer:
-    page = pointer(run.own_pages.address + slot * run.own_pages.stride, I32)[cell // PAGE]
+    page = line_of(run.own_pages, slot, I32)[cell // PAGE]
     return pointer(
         run.cache + page * run.page_bytes + op.layer * run.layer_bytes + cell % PAGE * (run.layer_bytes // PAGE), stored
     )

@@ -3,7 +3,7 @@
 import numpy as np
 
 from kokanee.backends.cpu.isa import ISA
-from kokanee.backends.cpu.logits import BLOCK, blocks_of, summarise
+from kokanee.backends.cpu.logits import BLOCK, GROUP, blocks_of, summarise
 from kokanee.backends.cpu.tape import ADD, ALIGN, F32, SUMMARISE, round_up, row_address, row_of, share
 from kokanee.backends.cpu.tiles import linear_tile
 from kokanee.compiled import Record, kernel, pointer
@@ -21,7 +21,7 @@ def linear(run: Record, op: Record, rows: range, part: int, parts: int, kind: np
     sweep_rows = round_up((len(rows) + sweeps - 1) // sweeps, TILE_ROWS)
     mine = share(blocks_of(op.target.width), part, parts)
     for first in range(rows.start, rows.stop, sweep_rows):
-        last = min(first + sweep_rows, rows.stop)
+        last, summarised = min(first + sweep_rows, rows.stop), mine.start
         tiles = (last - first + TILE_ROWS - 1) // TILE_ROWS
         # Between them, a panel's tiles prefetch the next panel, so memory is read at an even pace.
         pace = round_up((panel_bytes + tiles * turns - 1) // (tiles * turns), item)
@@ -36,6 +36,8 @@ def linear(run: Record, op: Record, rows: range, part: int, parts: int, kind: np
                     op.mode & ADD != 0, pointer(weights + panel_bytes + tile * turns * pace, kind), pace // item,
                 )  # fmt: skip
                 row += height
-            if op.mode & SUMMARISE and (panel + 1) * PANEL % BLOCK == 0:
+            done = (panel + 1) * PANEL // BLOCK
+            if op.mode & SUMMARISE and (panel + 1) * PANEL == min(summarised + GROUP, mine.stop) * BLOCK:
                 for row in range(first, last):
-                    summarise(row_of(run, op.target, row), op.target.width, panel * PANEL // BLOCK)
+                    summarise(row_of(run, op.target, row), op.target.width, summarised, done)
+                summarised = done

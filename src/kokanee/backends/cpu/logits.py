@@ -10,10 +10,11 @@ import numpy as np
 
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.tape import ALIGN, F32, padded, round_up
-from kokanee.backends.cpu.vectors import bits_above, exp, lane_max, lane_sum, larger, load, splat
-from kokanee.compiled import Pointer, address_of, float32, int32, kernel, pointer, record
+from kokanee.backends.cpu.vectors import Vector, bits_above, exp, lane_max, lane_sum, larger, load, splat
+from kokanee.compiled import Pointer, address_of, float32, inlined, int32, kernel, pointer, record
 
 BLOCK = ALIGN
+GROUP = 8  # blocks that are summarised together
 CHOICE = record(value="f4", token="i4")
 LOWEST = float32(-3e38)  # stands in for minus infinity where one is subtracted
 
@@ -39,23 +40,37 @@ def sums_of(logits: Pointer, size: int) -> Pointer:
 
 
 @kernel
-def summarise(logits: Pointer, size: int, block: int) -> None:
-    tops, sums, i = tops_of(logits, size), sums_of(logits, size), block * BLOCK
-    if i + BLOCK >= size:  # the padding is impossible
-        for token in range(size, i + BLOCK):
+def summarise(logits: Pointer, size: int, first: int, end: int) -> None:
+    """Bring the summary of some blocks up to date."""
+    tops, sums = tops_of(logits, size), sums_of(logits, size)
+    if end * BLOCK >= size:  # the padding is impossible
+        for token in range(size, end * BLOCK):
             logits[token] = -np.inf
-        for beyond in range(block + 1, round_up(block + 1, LANES)):
+        for beyond in range(end, round_up(end, LANES)):
             tops[beyond], sums[beyond] = -np.inf, 0
-    a, b, c, d = load(logits, i), load(logits, i + 16), load(logits, i + 32), load(logits, i + 48)
-    tops[block] = lane_max(larger(larger(a, b), larger(c, d)))
-    top = splat(max(tops[block], LOWEST))
-    sums[block] = lane_sum((exp(a - top) + exp(b - top)) + (exp(c - top) + exp(d - top)))
+    for block in range(first, end):
+        a, b, c, d = _block(logits, block)
+        tops[block] = lane_max(larger(larger(a, b), larger(c, d)))
+    for block in range(first, end):  # a loop of its own, so that no step waits for a maximum
+        (a, b, c, d), top = _block(logits, block), splat(max(tops[block], LOWEST))
+        sums[block] = lane_sum((exp(a - top) + exp(b - top)) + (exp(c - top) + exp(d - top)))
+
+
+@inlined
+def _block(logits: Pointer, block: int) -> tuple[Vector, Vector, Vector, Vector]:
+    i = block * BLOCK
+    return load(logits, i), load(logits, i + 16), load(logits, i + 32), load(logits, i + 48)
+
+
+@kernel
+def summarise_block(logits: Pointer, size: int, block: int) -> None:
+    summarise(logits, size, block, block + 1)
 
 
 @kernel
 def summarise_all(logits: Pointer, size: int) -> None:
-    for block in range(blocks_of(size)):
-        summarise(logits, size, block)
+    for first in range(0, blocks_of(size), GROUP):
+        summarise(logits, size, first, min(first + GROUP, blocks_of(size)))
 
 
 @kernel

@@ -25,4 +25,4 @@ def mix(run: Record, op: Record, request: int) -> None:
                 value = value * weight if mode & FIRST else fma(value, weight, load(out, i))
                 store(out, i, log(value) if mode & AVERAGE and mode & LAST else value)
             if mode & LAST:
-                summarise(out, size, block)
+                summarise(out, size, block, block + 1)

@@ -6,7 +6,20 @@ import numpy as np
 
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
-from kokanee.backends.cpu.tape import ADD, ALIGN, F32, GELU, GELU_TANH, I32, RELU, U8, round_up, row_address, row_of
+from kokanee.backends.cpu.tape import (
+    ADD,
+    ALIGN,
+    F32,
+    GELU,
+    GELU_TANH,
+    I32,
+    RELU,
+    U8,
+    line_of,
+    round_up,
+    row_address,
+    row_of,
+)
 from kokanee.backends.cpu.vectors import (
     Vector,
     absolute,
@@ -31,7 +44,7 @@ OFFSET = ISA.activation_offset
 def embed(run: Record, op: Record, row: int, stored: np.dtype) -> None:
     width = round_up(op.target.width, ALIGN)
     out, table, places = row_of(run, op.target, row), pointer(op.weights, stored), pointer(op.extra, stored)
-    factors = pointer(run.factors.address + row * run.factors.stride, I32)
+    factors = line_of(run.factors, row, I32)
     token = factors[op.layer - 1] if op.layer else pointer(run.tokens.address, I32)[row]
     position = min(pointer(run.positions.address, I32)[row], op.size - 1)
     for i in range(0, width, LANES):
@@ -43,7 +56,7 @@ def embed(run: Record, op: Record, row: int, stored: np.dtype) -> None:
 
 @kernel
 def features(run: Record, op: Record, row: int) -> None:
-    given, out = pointer(run.features.address + row * run.features.stride, F32), row_of(run, op.target, row)
+    given, out = line_of(run.features, row, F32), row_of(run, op.target, row)
     whole = op.target.width // LANES * LANES
     for i in range(0, whole, LANES):
         store(out, i, load(given, i))

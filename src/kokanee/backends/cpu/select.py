@@ -12,13 +12,13 @@ from kokanee.backends.cpu.logits import (
     best_tokens,
     blocks_of,
     log_sum,
-    summarise,
     summarise_all,
+    summarise_block,
     sums_of,
     tops_of,
 )
 from kokanee.backends.cpu.shortlist import place_of, shortlist_of, token_at
-from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, padded, round_up, row_of
+from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, line_of, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
 from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
 
@@ -37,7 +37,7 @@ def _value(logits: Pointer, size: int, token: int) -> float:
 def _change(logits: Pointer, size: int, token: int, value: float) -> None:
     if _value(logits, size, token) > -np.inf:
         logits[token] = value
-        summarise(logits, size, token // BLOCK)
+        summarise_block(logits, size, token // BLOCK)
 
 
 @kernel
@@ -65,7 +65,7 @@ def _keep_only(query: Record, ids: Pointer, listed: Pointer, logits: Pointer, si
         logits[kept[place].token], tops[block] = kept[place].value, np.inf  # until it is summarised
     for place in range(count):
         if tops[kept[place].token // BLOCK] == np.inf:
-            summarise(logits, size, kept[place].token // BLOCK)
+            summarise_block(logits, size, kept[place].token // BLOCK)
 
 
 @kernel
@@ -179,7 +179,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     if query.renormalise:
         query.normaliser = log_sum(logits, size)
 
-    tokens = pointer(run.best_tokens.address + row * run.best_tokens.stride, I32)
+    tokens = line_of(run.best_tokens, row, I32)
     if query.sample:
         tokens[0] = _draw(query, logits, size, heap)
         found = 1 if tokens[0] >= 0 else 0
@@ -194,7 +194,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
     if query.want_classes:
         tokens[found] = _best_of_classes(logits, size, listed, classes, query.want_classes)
         found += tokens[found] >= 0
-    scores = pointer(run.best_scores.address + row * run.best_scores.stride, F32)
+    scores = line_of(run.best_scores, row, F32)
     for place in range(found):
         scores[place] = logits[tokens[place]] - query.normaliser
         tokens[place] = token_at(listed, int64(tokens[place]))

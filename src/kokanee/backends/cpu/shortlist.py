@@ -5,7 +5,7 @@ import numpy as np
 from kokanee.backends.base import SHORTLIST_HEAD, SPAN
 from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.logits import summarise_all
-from kokanee.backends.cpu.tape import ALIGN, F32, I32, round_up, row_address, row_of
+from kokanee.backends.cpu.tape import ALIGN, F32, I32, line_of, round_up, row_address, row_of
 from kokanee.backends.cpu.tiles import DOT_ROWS, DOT_TOKENS, dot_tile
 from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
 
@@ -16,7 +16,7 @@ NO_LIST = -1
 
 @kernel
 def shortlist_of(run: Record, slot: int) -> Pointer:
-    return pointer(run.shortlists.address + slot * run.shortlists.stride, I32)
+    return line_of(run.shortlists, slot, I32)
 
 
 @kernel

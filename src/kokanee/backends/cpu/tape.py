@@ -67,6 +67,12 @@ def row_of(run: Record, matrix: Record, row: int) -> Pointer:
 
 
 @kernel
+def line_of(array: Record, index: int, dtype: np.dtype) -> Pointer:
+    """One row of a two-dimensional array of the pass."""
+    return pointer(array.address + index * array.stride, dtype)
+
+
+@kernel
 def share(total: int, part: int, parts: int) -> range:
     """One thread's items. Each item is computed the same way whoever does it."""
     return range(total * part // parts, total * (part + 1) // parts)
