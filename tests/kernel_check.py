@@ -34,8 +34,9 @@ def hadamard(values):
     return (values.reshape(len(values), -1, 64) @ matrix).reshape(len(values), -1)
 
 
-def rounded(values):
-    scale = np.abs(values).max(1, keepdims=True) / 127
+def rounded(values, in_pairs=False):
+    pairs = values.reshape(len(values), -1, 2).sum(2) * in_pairs
+    scale = np.abs(np.hstack([values, pairs])).max(1, keepdims=True) / 127
     return np.rint(values / scale) * scale
 
 
@@ -43,7 +44,8 @@ def check_linear(backend, quantised):
     for rows, inputs, outputs in [(1, 5, 3), (2, 64, 64), (5, 100, 130), (7, 192, 17), (27, 70, 200), (4, 2048, 64)]:
         x, weight, bias = normal(rows, inputs), normal(outputs, inputs), normal(outputs)
         packed = backend.pack(Linear(weight, bias))
-        expected = (rounded(hadamard(x)) @ rounded(hadamard(weight) / 64).T if quantised else x @ weight.T) + bias
+        left, right = rounded(hadamard(x)), rounded(hadamard(weight) / 64, ISA.saturates)
+        expected = (left @ right.T if quantised else x @ weight.T) + bias
         found = run(backend, x, lambda ops, x, packed=packed: ops.linear(x, packed))
         assert np.median(np.abs(found - expected)) < 1e-4  # a tie can round the other way
         np.testing.assert_allclose(found, expected, atol=0.1 if quantised else 1e-3)
@@ -51,7 +53,7 @@ def check_linear(backend, quantised):
     x, weight = np.zeros((2, 128), np.float32), np.zeros((2, 128), np.float32)
     x[:, ::64] = weight[:, ::64] = [[1], [-1]]
     packed = backend.pack(Linear(weight))
-    np.testing.assert_allclose(run(backend, x, lambda ops, x: ops.linear(x, packed)), x @ weight.T, rtol=1e-5)
+    np.testing.assert_allclose(run(backend, x, lambda ops, x: ops.linear(x, packed)), x @ weight.T, rtol=0.01)
 
 
 def check_rectified(backend, quantised):

@@ -78,10 +78,8 @@ def _store(run: Record, op: Record, task: Task, row: int, item: int) -> None:
     inner, cell = op.heads * task.size, pointer(run.cells.address, I32)[row]
     keys = row_address(run, op.source, row) + 4 * (op.source.width - 2 * inner)  # the row's last columns
     for head in range(task.heads):
-        key, place = (
-            pointer(keys + 4 * (task.first_head + head) * task.size, F32),
-            _keys(run, task, cell // PAGE, head, item),
-        )
+        key = pointer(keys + 4 * (task.first_head + head) * task.size, F32)
+        place = _keys(run, task, cell // PAGE, head, item)
         write_cell(key, inner, task.size, place, cell % PAGE, item, _part(task.mixed, head, 0, task.width))
 
 
@@ -105,12 +103,10 @@ def _score(run: Record, op: Record, task: Task, first: int, rows: int, kind: np.
 @inlined
 def _find_biases(run: Record, op: Record, task: Task, first: int, rows: int, position: int) -> None:
     places, reach = line_of(run.cell_positions, task.slot, I32), op.reach
+    half = reach + LANES  # a head's table has 16 more entries on each side
     for cell in range(0, task.stride, PAGE):
         for head in range(task.heads if _seen(run, op, first, rows, cell // PAGE) else 0):
-            # Points at distance zero; the table has 16 more entries on each side.
-            table = pointer(
-                op.weights + 4 * ((task.first_head + head) * (2 * (reach + LANES) + 1) + reach + LANES), F32
-            )
+            table = pointer(op.weights + 4 * ((task.first_head + head) * (2 * half + 1) + half), F32)  # at distance 0
             if op.mode & tape.CAUSAL:
                 found = look_up(table, places, cell, position, reach)
             else:

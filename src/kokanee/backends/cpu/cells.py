@@ -22,6 +22,7 @@ from kokanee.backends.cpu.vectors import (
     lane_sum,
     larger,
     load,
+    pair_sums,
     splat,
     store,
     store_column,
@@ -30,7 +31,7 @@ from kokanee.backends.cpu.vectors import (
 )
 from kokanee.compiled import Pointer, Record, address_of, float32, inlined, int32, int64, kernel, pointer
 
-OFFSET = ISA.activation_offset
+OFFSET, SATURATES = ISA.activation_offset, ISA.saturates
 
 
 def bytes_per_head(padded_size: int, item: int) -> int:
@@ -41,14 +42,14 @@ head_bytes = kernel(bytes_per_head)
 
 
 @inlined
-def _scale_for(x: Pointer, size: int, rotate: bool, out: Pointer) -> float:
+def _scale_for(x: Pointer, size: int, rotate: bool, paired: bool, out: Pointer) -> float:
     """Copy a head, padded with zeros, and find its int8 scale. Queries and keys are rotated to spread outliers."""
     top = splat(1e-20)
     for i in range(0, size, LANES):
         value = keep_first(load(x, i), size - i, 0)
         value = hadamard(value) if rotate else value
         store(out, i, value)
-        top = larger(top, absolute(value))
+        top = larger(top, larger(absolute(value), absolute(pair_sums(value))) if paired else absolute(value))
     return lane_max(top) / float32(127)
 
 
@@ -63,7 +64,10 @@ def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int,
         return
     scales, key_copy = pointer(keys - SCALE_BYTES, F32), pointer(spare, F32)
     value_copy = pointer(spare + 4 * width, F32)
-    key_scale, value_scale = _scale_for(key, size, True, key_copy), _scale_for(value, size, False, value_copy)
+    key_scale, value_scale = (
+        _scale_for(key, size, True, False, key_copy),
+        _scale_for(value, size, False, False, value_copy),
+    )
     scales[lane], scales[PAGE + lane] = key_scale, value_scale
     for i in range(0, size, LANES):
         store_rounded_column(
@@ -80,7 +84,7 @@ def write_query(x: Pointer, size: int, scale: float, out: int, item: int, spare:
             store(pointer(out, F32), i, keep_first(load(x, i) * scale, size - i, 0))
         return
     width, copy, total = round_up(size, LANES), pointer(spare, F32), splat(0)
-    step = _scale_for(x, size, True, copy)
+    step = _scale_for(x, size, True, SATURATES, copy)
     for i in range(0, size, LANES):
         value = load(copy, i) * (float32(1) / step)
         store_rounded(pointer(out, U8), i, value, 0)

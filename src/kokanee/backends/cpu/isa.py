@@ -23,6 +23,8 @@ class InstructionSet:
     tile_vectors: int  # 16-lane vectors across a tile
     activation_offset: int = 0  # 128 where the instruction takes unsigned activations
     has_float16: bool = True
+    # Neighbouring products are added in 16 bits. That is exact if the signed pair's sum is at most 128 in size.
+    saturates: bool = False
 
     @property
     def panel(self) -> int:
@@ -41,11 +43,7 @@ def _instruction(name: str) -> Dot:
 
 
 def _dot_avx2(builder: ir.IRBuilder, sums: Value, activations: Value, weights: Value) -> Value:
-    # pmaddubsw saturates at 32767. With the weight's sign moved to the activation, a pair of
-    # products is at most 2 * 127 * 127 = 32258, so the sum is exact.
-    sizes = call(builder, "llvm.abs.v32i8", weights.type, weights, ir.IntType(1)(0))
-    signed = call(builder, "llvm.x86.avx2.psign.b", weights.type, activations, weights)
-    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", vector(I16, 16), sizes, signed)
+    pairs = call(builder, "llvm.x86.avx2.pmadd.ub.sw", vector(I16, 16), activations, weights)
     ones = ir.Constant(vector(I16, 16), [1] * 16)
     return builder.add(sums, call(builder, "llvm.x86.avx2.pmadd.wd", sums.type, pairs, ones))
 
@@ -67,7 +65,7 @@ _AVX512 = _AVX2 | {"avx512f", "avx512bw", "avx512vnni"}
 INSTRUCTION_SETS = (  # best first
     InstructionSet("avx512-vnni", _AVX512, _instruction("llvm.x86.avx512.vpdpbusd.512"), 16, 6, 4, 128),
     InstructionSet("avx-vnni", _AVX2 | {"avxvnni"}, _instruction("llvm.x86.avx512.vpdpbusd.256"), 8, 6, 1, 128),
-    InstructionSet("avx2", _AVX2, _dot_avx2, 8, 4, 1),
+    InstructionSet("avx2", _AVX2, _dot_avx2, 8, 5, 1, 128, saturates=True),
     InstructionSet("arm-dot", frozenset({"dotprod"}), _instruction("llvm.aarch64.neon.sdot.v4i32.v16i8"), 4, 6, 1),
     InstructionSet("portable", frozenset(), _dot_portable, 4, 2, 1, has_float16=False),
 )

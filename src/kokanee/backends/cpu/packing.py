@@ -59,7 +59,10 @@ def _pack_linear(linear: Linear, quantised: bool) -> Packed:
         chunk = _widen(linear.weight[first:last], rows=last - first)
         if quantised:
             chunk = (chunk.reshape(-1, ALIGN) @ _hadamard()).reshape(chunk.shape)
-            columns[1, first:last] = scales = np.maximum(np.abs(chunk).max(axis=1), 1e-20) / np.float32(127)
+            tops = np.abs(chunk).max(axis=1, initial=1e-20)
+            if ISA.saturates:
+                tops = np.maximum(tops, np.abs(chunk[:, ::2] + chunk[:, 1::2]).max(axis=1))
+            columns[1, first:last] = scales = tops / np.float32(127)
             np.rint(chunk / scales[:, None], out=chunk)
             columns[0, first:last].view(np.int32)[:] = -ISA.activation_offset * chunk.sum(axis=1, dtype=np.int32)
         if linear.listable:

@@ -31,7 +31,7 @@ from kokanee.backends.cpu.vectors import (
 from kokanee.compiled import Pointer, Record, float32, int32, kernel, pointer, record
 
 SLAB = ISA.tile_vectors * ALIGN  # output columns whose sums stay in registers
-TOP_LEVEL = 127 + ISA.activation_offset
+TOP_LEVEL = 127 if ISA.saturates else 127 + ISA.activation_offset
 REPEATS = 16  # an input that dwarfs the rest is listed several times, so that the rest keep their precision
 HEAD = record(count="i4", scale="f4")  # of a listed row; then each entry's offset in a slab, then each one's level
 

@@ -154,6 +154,11 @@ def hadamard(builder: Builder, value: Value) -> Value:
     return value
 
 
+@compiled_as(VECTOR, VECTOR)
+def pair_sums(builder: Builder, value: Value) -> Value:
+    return builder.fadd(value, emit.shuffle(builder, value, [lane ^ 1 for lane in range(LANES)]))
+
+
 @compiled_as(FLOAT, VECTOR)
 def lane_sum(builder: Builder, value: Value) -> Value:
     return emit.fold(builder, value, Builder.fadd)
