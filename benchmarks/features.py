@@ -6,6 +6,7 @@ import random
 import re
 import subprocess
 import sys
+from functools import partial
 
 from common import SHARED, T5_SMALL, THREADS, WORK, bleu, describe_machine, lines, table, test_set, timed
 
@@ -155,10 +156,10 @@ def shortlist():
             check=True,
         )
     model, (sources, references) = load(shortlists={"de": path}), test_set("newstest2014.en-de")
-    compare(
-        references,
-        {name: lambda name=name: model.translate(sources, shortlist=name, **GERMAN) for name in ("none", "de")},
-    )
+    for search in {}, {"prune": math.inf}:
+        print(search or "defaults")
+        run = partial(model.translate, sources, **GERMAN, **search)
+        compare(references, {name: partial(run, shortlist=name) for name in ("none", "de")})
 
 
 def ensemble():

@@ -1,6 +1,7 @@
 """The `shortlist` command."""
 
 from collections.abc import Iterator
+from itertools import islice
 from typing import Any
 
 import click
@@ -8,6 +9,13 @@ import click
 from kokanee.cli import files, flags
 from kokanee.errors import InputError
 from kokanee.options import DECLARED
+from kokanee.results import Result
+
+MOST_WORDS = 32_000
+
+
+def _pair(result: Result) -> tuple[list[int], list[int]]:
+    return result.source_tokens, [token for found in result.hypotheses for token in found.tokens]
 
 
 @flags.command(
@@ -15,9 +23,9 @@ from kokanee.options import DECLARED
     click.Option(["--translations"], type=flags.FILE, help="Its translations; by default, the model's own."),
     click.Option(["-o", "--output"], type=flags.FILE, required=True, help="The shortlist to write, as .npz."),
     click.Option(
-        ["--top-k", "per_token"], type=click.IntRange(1, 10_000), default=10, help="Target tokens per source token."
+        ["--top-k", "per_token"], type=click.IntRange(1, 10_000), default=2, help="Target tokens per source token."
     ),
-    click.Option(["--common"], type=click.IntRange(0), default=7000, help="Frequent tokens that are always listed."),
+    click.Option(["--common"], type=click.IntRange(0), default=8500, help="Frequent tokens that are always listed."),
     *flags.declared_flags(DECLARED, ["source", "target", "beam"]),
 )
 def shortlist(**given: Any) -> None:
@@ -40,7 +48,11 @@ def shortlist(**given: Any) -> None:
                     yield model.tokenize(source, "source"), model.tokenize(target)
                 return
             for result in model.translate_iter(sources, **{"beam": 1} | options):
-                yield result.source_tokens, result.hypotheses[0].tokens if result.hypotheses else []
+                yield _pair(result)
+            # No text holds every word, so each word of the vocabulary is also translated by itself.
+            words = filter(str.isalpha, (checkpoint.source.decode([n]) for n in range(checkpoint.source.size)))
+            briefly = options | {"beam": 2, "nbest": 2, "min_length": 0, "max_length": 6}
+            yield from map(_pair, model.generate_iter(islice(dict.fromkeys(words), MOST_WORDS), **briefly))
 
         sizes = description.source_vocabulary, description.target_vocabulary
         shared = sizes[0] == sizes[1] and all(

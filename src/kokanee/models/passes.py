@@ -11,7 +11,7 @@ from kokanee.models.pages import PageTable
 from kokanee.models.transformer import Source, Transformer
 
 PASS_ROWS = 384  # enough to hide the weights' memory traffic, few enough to stay in cache
-LOGIT_ROWS = 96  # each is as wide as the vocabulary
+LOGIT_ROWS = 192  # each is as wide as the vocabulary
 
 
 class Passes:

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 import numpy as np
 
@@ -22,15 +23,18 @@ WIDEST_PLACEMENT = 24  # the beam grows with the terms' tokens, up to this
 PLACEMENT_PRUNE = 1.5  # within each bank of that wider beam
 
 
-def generate(planner: Planner, source: Source, options: Options) -> Steps[Result]:
-    """With required words, each search is tried only if the one before has not placed them all."""
+def generate(planner: Planner, source: Source, options: Options, free_pass: bool = True) -> Steps[Result]:
+    """With required words, each search is tried only if the one before has not placed them all.
+
+    The first ignores them, unless the caller knows that such a `free_pass` would fail.
+    """
     if 0 < options.max_source_length < len(source.content):
         return planner.skipped(source, options)
     if options.brevity_penalty and not options.brevity_ratio:
         options = replace(options, brevity_ratio=(yield from length_ratio(planner, source)))
     fallback = None
     retries = bool(options.require) and options.match == "words" and not options.samples and not options.search
-    for attempt, terms in _attempts(planner, source, options, retries):
+    for attempt, terms in islice(_attempts(planner, source, options, retries), retries and not free_pass, None):
         job, writer = planner.job(source, attempt, terms), Writer(planner, source, attempt)
         job.plan.on_tokens = None if retries else writer.streamer()
         yield [job]

@@ -69,7 +69,7 @@ def score(
             )
             for o in group
         ]
-        rows = sum(map(len, wanted)) + len(source.tokens)
+        rows = max(sum(map(len, wanted)), len(source.tokens))  # the two stacks run one after the other
         jobs.append(PassJob(force, Forced(source.sequence, inputs, wanted, bool(options.alignment)), rows))
     yield jobs
 

@@ -62,9 +62,10 @@ class SegmentTranslator:
             )
 
         attempts: list[tuple[Result, list[Fault]]] = []
+        free_pass = True
         while len(attempts) <= REPAIRS:
             try:
-                result = yield from generate(self._planner, source, options)
+                result = yield from generate(self._planner, source, options, free_pass)
             except OptionError:  # the length limit has no room for what is required
                 if attempts:
                     break
@@ -82,6 +83,7 @@ class SegmentTranslator:
                 options = fault.repair(options) if fault.repair else options
             if options == before:
                 break
+            free_pass = replace(options, require=before.require) != before  # or it would only repeat the last
             if stream and stream.sent:  # what the reader has seen must stay
                 options = replace(options, on_token=None, prefix=stream.sent)
         # A repair that the model itself finds very unlikely is worse than a light fault.

@@ -1,5 +1,6 @@
 """The CPU back end as the rest of Kokanee sees it: memory, recorded programs and candidate selection."""
 
+import math
 import mmap
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -13,6 +14,7 @@ from kokanee.backends.cpu.cells import bytes_per_head
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.logits import row_floats
+from kokanee.backends.cpu.mixing import TERM
 from kokanee.backends.cpu.recorder import Recorder
 from kokanee.backends.cpu.replay import BOARD_WORDS, DISMISSALS, replay
 from kokanee.backends.cpu.tape import F32, U16, padded
@@ -131,15 +133,22 @@ class CpuLane:
         self._lead((self._selecting_address, 1, rows, 0, logits.arena.address), select.scratch_floats(logits.place[2]))
 
     def mix(self, members: Sequence[CpuRows], weights: Sequence[float], mixing: Mixing) -> CpuRows:
-        out, operations = members[0], np.zeros(len(members), tape.OPERATION)
+        out, linear = members[0], mixing == "linear"
         assert out.layout
-        operations["kind"], operations["target"], operations["scale"] = tape.MIX_IN, out.place, weights
-        operations["weights"] = [rows.arena.address + 4 * rows.place[0] * rows.rows for rows in members]
-        operations["size"] = [rows.place[1] for rows in members]
-        operations["mode"] = [rows.flags & tape.NORMALISED | tape.AVERAGE * (mixing == "linear") for rows in members]
-        operations["mode"][[0, -1]] |= tape.FIRST, tape.LAST
+
+        def term(rows: CpuRows, weight: float) -> tuple[Any, ...]:
+            start, normalised = rows.arena.address + 4 * rows.place[0] * rows.rows, rows.flags & tape.NORMALISED
+            return start, rows.place[1], normalised, *((1, math.log(weight)) if linear else (weight, 0))
+
+        # Each further member is added to the sum so far, which is taken as it stands.
+        first, *others = map(term, members, weights)
+        so_far = term(out._replace(flags=tape.NORMALISED), 1)
+        terms = np.array([[so_far if n else first, other] for n, other in enumerate(others)], TERM)
+        operations = np.zeros(len(terms), tape.OPERATION)
+        operations["kind"], operations["target"], operations["mode"] = tape.MIX_IN, out.place, tape.AVERAGE * linear
+        operations["weights"] = address(terms) + terms.strides[0] * np.arange(len(terms))
         self._bind(tape.LAYOUT_ARRAYS, out.layout)
-        self._lead((address(operations), len(members), out.rows, out.requests, out.arena.address), 1)
+        self._lead((address(operations), len(operations), out.rows, out.requests, out.arena.address), 1)
         return out._replace(flags=out.flags & ~tape.NORMALISED | tape.NORMALISED * (mixing == "sum"))
 
     def assist(self) -> bool:

@@ -64,10 +64,8 @@ def write_cell(key: Pointer, value_offset: int, size: int, keys: int, lane: int,
         return
     scales, key_copy = pointer(keys - SCALE_BYTES, F32), pointer(spare, F32)
     value_copy = pointer(spare + 4 * width, F32)
-    key_scale, value_scale = (
-        _scale_for(key, size, True, False, key_copy),
-        _scale_for(value, size, False, False, value_copy),
-    )
+    key_scale = _scale_for(key, size, True, False, key_copy)
+    value_scale = _scale_for(value, size, False, False, value_copy)
     scales[lane], scales[PAGE + lane] = key_scale, value_scale
     for i in range(0, size, LANES):
         store_rounded_column(

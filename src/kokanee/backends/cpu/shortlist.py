@@ -7,6 +7,7 @@ from kokanee.backends.cpu.isa import ISA
 from kokanee.backends.cpu.logits import summarise_all
 from kokanee.backends.cpu.tape import ALIGN, F32, I32, line_of, round_up, row_address, row_of
 from kokanee.backends.cpu.tiles import DOT_ROWS, DOT_TOKENS, dot_tile
+from kokanee.backends.cpu.vectors import prefetch
 from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
 
 PANEL = ISA.panel
@@ -54,6 +55,12 @@ def rows_using(run: Record, favoured: int, start: int) -> range:
 
 
 @kernel
+def _columns(op: Record, token: int) -> int:
+    """The address of the token's first term in the packed `columns`; the others follow, a panel apart."""
+    return int64(op.extra + 4 * (token // PANEL * 2 * PANEL + token))
+
+
+@kernel
 def rare_logits(run: Record, op: Record, request: int, scratch: int, kind: np.dtype, item: int) -> None:
     """Add the request's own tokens after the common ones, each from its own weights."""
     span = pointer(run.spans.address, SPAN)[request]
@@ -61,13 +68,16 @@ def rare_logits(run: Record, op: Record, request: int, scratch: int, kind: np.dt
     if not listed[COUNT]:
         return
     depth, table, sums = round_up(op.source.width, ALIGN), pointer(op.weights, kind), pointer(scratch, F32)
+    for place in range(listed[COMMON_COUNT], listed[COUNT]):
+        for term in range(3):
+            prefetch(pointer(_columns(op, token_at(listed, place)), F32), term * PANEL)
     for place in range(listed[COMMON_COUNT], listed[COUNT], DOT_TOKENS):
         tokens = pointer(address_of(listed, SHORTLIST_HEAD + place), I32)
         for first in range(span.first, end, DOT_ROWS):
             x, rows = row_address(run, op.source, first), min(DOT_ROWS, end - first)
             dot_tile(rows, pointer(x, kind), op.source.stride * 4 // item, table, tokens, depth, sums)
             for index in range(min(DOT_TOKENS, listed[COUNT] - place)):
-                start = op.extra + 4 * (tokens[index] // PANEL * 2 * PANEL + tokens[index])
+                start = _columns(op, int64(tokens[index]))
                 columns = pointer(start, F32)
                 for row in range(rows):
                     value = sums[row * DOT_TOKENS + index]

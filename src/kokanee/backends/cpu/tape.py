@@ -33,7 +33,7 @@ OPERATION = record(
 )  # fmt: skip
 
 ADD, SUMMARISE, LISTABLE, NORMALISED = 1, 2, 4, 8  # what a product or EMBED also does; what SELECT's rows are
-FIRST, LAST, AVERAGE = 1, 2, 4  # MIX_IN: the member's place, and whether probabilities are summed; also NORMALISED
+AVERAGE = 1  # MIX_IN sums probabilities, not their logs
 STORE, MIX, CAUSAL, WATCH = 1, 2, 4, 8  # what an ATTEND operation does
 
 ARRAY = record(address="i8", stride="i8")

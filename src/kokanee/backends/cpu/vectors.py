@@ -67,6 +67,11 @@ def load(builder: Builder, pointer: Value, index: Value) -> Value:
     return emit.load_floats(builder, at(builder, pointer, index))
 
 
+@compiled_as(types.void, None, INT)
+def prefetch(builder: Builder, pointer: Value, index: Value) -> None:
+    emit.prefetch(builder, at(builder, pointer, index))
+
+
 @compiled_as(types.void, None, INT, VECTOR)
 def store(builder: Builder, pointer: Value, index: Value, value: Value) -> None:
     emit.store_as(builder, at(builder, pointer, index), emit.narrowed(builder, value, pointer.type.pointee))
@@ -185,17 +190,3 @@ def exp(builder: Builder, x: Value) -> Value:
     exponent = builder.shl(builder.bitcast(shifted, INTS), constant(23, INTS))
     scaled = builder.bitcast(builder.add(builder.bitcast(result, INTS), exponent), FLOATS)
     return builder.select(builder.fcmp_ordered("<", x, constant(-64.0)), constant(0.0), scaled)
-
-
-@compiled_as(VECTOR, VECTOR)
-def log(builder: Builder, x: Value) -> Value:
-    """The natural log of positive, normal numbers."""
-    # x = 2**n * m with m within a factor of sqrt(2) of 1; log m = 2 atanh((m - 1) / (m + 1)).
-    bits = builder.bitcast(x, INTS)
-    power = builder.ashr(builder.sub(bits, constant(0x3F3504F3, INTS)), constant(23, INTS))
-    m = builder.bitcast(builder.sub(bits, builder.shl(power, constant(23, INTS))), FLOATS)
-    ratio = builder.fdiv(builder.fsub(m, constant(1.0)), builder.fadd(m, constant(1.0)))
-    series = constant(2 / 7)
-    for coefficient in 2 / 5, 2 / 3, 2.0:
-        series = emit.fma(builder, series, builder.fmul(ratio, ratio), constant(coefficient))
-    return emit.fma(builder, builder.sitofp(power, FLOATS), constant(math.log(2)), builder.fmul(series, ratio))
