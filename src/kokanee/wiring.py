@@ -32,6 +32,8 @@ def build_engine(
     for model in models:
         model.weights["output"] = backend.favour(model.weights["output"], common)
     budget = (runtime.memory_mb << 20) // backend.lanes // len(models)
+    # Several models push each other's weights out of the cache, so each reading must serve more rows.
+    batch_rows = runtime.batch_rows or backend.batch_rows * min(len(models), 2)
 
     def scorer_on(lane: Lane) -> Scorer:
         scorers = [TransformerScorer(model, backend, lane, budget) for model in models]
@@ -41,7 +43,7 @@ def build_engine(
 
     def make_worker() -> Worker:
         lane = backend.lane()
-        return Worker(lane, scorer_on(lane), runtime.batch_rows or backend.batch_rows, runtime.refill)
+        return Worker(lane, scorer_on(lane), batch_rows, runtime.refill)
 
     return Engine(make_worker, backend.lanes)
 

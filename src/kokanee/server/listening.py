@@ -14,8 +14,9 @@ from kokanee.errors import KokaneeError
 from kokanee.server.limits import Limits
 
 HEADER_BYTES = 1 << 16
-# An engine thread takes the GIL several times a step. At Python's 5 ms it would crawl while a document is taken apart.
-SWITCH_SECONDS = 0.0005
+# An engine thread takes the GIL three times a step. At Python's 5 ms it would crawl while a document is taken apart;
+# much below this, short requests are interrupted, which costs throughput.
+SWITCH_SECONDS = 0.002
 
 log = logging.getLogger("kokanee.server")
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cached_property, lru_cache
+from functools import cached_property, lru_cache, partial
 from typing import Any
 
 from kokanee.checkpoints.checkpoint import Checkpoint
@@ -12,6 +12,8 @@ from kokanee.models import transformer
 from kokanee.options import MAX_TOKENS, Options, Request
 from kokanee.text.codec import Codec, Span
 from kokanee.text.languages import Route
+
+REMEMBERED_CHARACTERS = 2000
 
 
 @dataclass
@@ -47,7 +49,13 @@ class Reader:
         self.checkpoint = checkpoint
         stack = checkpoint.description.encoder or checkpoint.description.decoder
         self.longest_source = (stack and stack.positions) or MAX_TOKENS
-        self._prompt_tokens = lru_cache(maxsize=256)(checkpoint.source.encode)
+        # Prompts recur, and a sentence is measured just before it is read.
+        self._remembered = lru_cache(maxsize=256)(partial(_encode, checkpoint.source))
+
+    def content(self, text: str, route: Route) -> list[int]:
+        """The text's own tokens, in a list that must not be changed."""
+        text = " " + text if route.prompt else text
+        return self._remembered(text) if len(text) < REMEMBERED_CHARACTERS else _encode(self.checkpoint.source, text)
 
     def route(self, options: Options) -> Route:
         """For the bare model: no prompt or tags unless a language is named."""
@@ -62,9 +70,9 @@ class Reader:
         if isinstance(given, str):
             if len(given) > 100 * limit and not (options.truncate or options.max_source_length):
                 raise InputError(f"the input has {len(given)} characters {advice}")
-            prompt = self._prompt_tokens(route.prompt.rstrip()) if route.prompt else []
+            prompt = self._remembered(route.prompt.rstrip()) if route.prompt else []
             before, after = [*route.before, *prompt], list(route.after)
-            text, content = given, _encode(codec, " " + given if route.prompt else given)
+            text, content = given, self.content(given, route)
             if not before + content + after and self.checkpoint.description.encoder is None:
                 before = [self.checkpoint.start_token]
         else:

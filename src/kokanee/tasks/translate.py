@@ -109,7 +109,7 @@ class Translator:
         matches = finder.find(text) if finder else []
         protected = direction.protector.spans(text, [(m.start, m.end) for m in matches if not m.forms])
         segmenter = Segmenter(text, protected, direction.route.source)
-        encode = self._planner.checkpoint.source.encode
+        encode = partial(self._planner.content, route=direction.route)
 
         def fits(part: str, share: float) -> bool:
             most = min(SENTENCE_TOKENS * share, self._planner.longest_source * 0.8)
