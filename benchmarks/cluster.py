@@ -8,14 +8,15 @@ import subprocess
 import sys
 import time
 from itertools import pairwise
-from pathlib import Path
 from statistics import linear_regression
+
+from common import SHARED, T5_SMALL
 
 from kokanee.cli.remote import CHUNK_UNITS
 from kokanee.cluster.session import loopback_cluster
 
-SOURCE = Path(__file__).parents[2] / "shared" / "data" / "wmt" / "newstest2014.en-de.en"
-COMMAND = [sys.executable, "-m", "kokanee", "translate", "-m", "google-t5/t5-small", "--to", "de", "-i", str(SOURCE)]
+SOURCE = SHARED / "data/wmt/newstest2014.en-de.en"
+COMMAND = [sys.executable, "-m", "kokanee", "translate", "-m", T5_SMALL, "--to", "de", "-i", str(SOURCE)]
 
 
 def run(*flags):

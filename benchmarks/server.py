@@ -11,10 +11,10 @@ import time
 from pathlib import Path
 
 import numpy as np
+from peer import converted
 from server_load import KOKANEE, MODEL, ask, connect, news, send_all, started
 
 import kokanee
-from kokanee.paths import cache_folder
 from kokanee.serialise import result_record
 
 WARM_UP = [f"This is sentence number {number}, which only warms the server up." for number in range(32)]
@@ -47,15 +47,6 @@ def offline(lines):
     return list(map(result_record, results))
 
 
-def converted():
-    folder = cache_folder() / "ctranslate2-t5-small-int8"
-    if not (folder / "model.bin").exists():
-        from ctranslate2.converters import TransformersConverter
-
-        TransformersConverter(MODEL).convert(str(folder), quantization="int8", force=True)
-    return folder
-
-
 def beside_a_document(lines):
     ((path, document),) = requests_for(["\n".join(news(3003))])
     with started(*KOKANEE) as port, connect(port) as connection:
@@ -82,7 +73,7 @@ def main():
             same = sum(a == b for a, b in zip(answers, expected, strict=True))
             print(f"{same} of {len(lines)} answers equal the offline ones, tokens and scores included")
     for settings in (given.peer or ["2,1,16"]) if "peer" in given.parts else ():
-        command = [Path(__file__).with_name("server_peer.py"), converted(), *settings.split(",")]
+        command = [Path(__file__).with_name("server_peer.py"), converted(MODEL), *settings.split(",")]
         served(f"CTranslate2 {settings}", command, lines, given.clients)
     if "document" in given.parts:
         beside_a_document(news(20))

@@ -12,7 +12,9 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 
-MODEL = "google-t5/t5-small"
+from common import T5_SMALL, test_set
+
+MODEL = T5_SMALL
 KOKANEE = ["-m", "kokanee", "serve", "-m", MODEL, "--port", "0"]
 
 
@@ -24,9 +26,7 @@ class Answer(NamedTuple):
 
 def news(count):
     """Lines spread evenly over newstest2014."""
-    path = Path(__file__).parents[2] / "shared/data/wmt/newstest2014.en-de.en"
-    lines = path.read_text(encoding="utf-8").split("\n")[:-1]
-    return lines[:: max(1, len(lines) // count)][:count]
+    return test_set("newstest2014.en-de", count)[0]
 
 
 @contextmanager

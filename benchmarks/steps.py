@@ -12,7 +12,6 @@ from common import T5_SMALL, describe_machine, table, test_set, timed
 import kokanee
 from kokanee.backends.cpu import backend, tape
 from kokanee.engine.worker import Worker
-from kokanee.models import pages
 from kokanee.search import step
 
 SEARCHES = {"beam 4, prune=inf": {"prune": math.inf}, "defaults": {}, "greedy": {"beam": 1}}
@@ -33,9 +32,9 @@ def clocked(function, clock, name):
 
 
 def python_share(model, options):
-    """The part of the engine's steps that is not in compiled code, and the whole run's time."""
+    """The part of the engine's steps that holds the GIL, and the whole run's time."""
     clock = Counter()
-    compiled = (backend, "replay"), (step, "ask"), (step, "advance"), (pages, "_inherit"), (pages, "_place_rows")
+    compiled = (backend, "replay"), (step, "advance")
     patches = [patch.object(owner, name, clocked(getattr(owner, name), clock, "compiled")) for owner, name in compiled]
     for each in [*patches, patch.object(Worker, "step", clocked(Worker.step, clock, "step"))]:
         each.start()
@@ -45,7 +44,7 @@ def python_share(model, options):
 
 
 def by_operation(model, options):
-    """Replays each tape one operation at a time. Also gives the matrix products' rate."""
+    """Replays each tape one operation at a time. Also counts the arithmetic of the dense products."""
     clock, lead = Counter(), backend.CpuLane._lead
 
     def one_by_one(lane, work, *rest):
@@ -56,6 +55,7 @@ def by_operation(model, options):
             kind, source, _, target, *_, mode = op[:8]
             name = {
                 tape.LINEAR: "output layer" if mode & tape.SUMMARISE else "layer products",
+                tape.SPARSE: "layer products",
                 tape.ATTEND: "attention",
             }
             lead(lane, (first + index * tape.OPERATION.itemsize, 0, *work[2:]), *rest)
