@@ -10,6 +10,8 @@ from hypothesis import strategies as st
 from toy import END, UNKNOWN, Toy, fairseq_search, found, run, sockeye_search
 
 from kokanee import Search
+from kokanee.backends.base import QUERY, Queries
+from kokanee.backends.cpu.backend import CpuBackend, CpuRows
 
 seeds = st.integers(0, 10**6)
 EXHAUSTIVE = {"beam": 400, "stop": "transformers-never"}
@@ -104,6 +106,24 @@ def test_samples_follow_the_truncated_distribution(options, size):
     assert not observed[expected == 0].any()
     assert np.abs(observed - expected).max() < 0.03
     assert samples[0].token_scores[0] == pytest.approx(log_probs[samples[0].tokens[0]], abs=1e-4)
+
+
+@pytest.mark.parametrize("cut", [{"top_p": 0.9}, {"top_p": 1, "epsilon": 2e-4}, {"top_p": 0.6, "epsilon": 5e-4}])
+@pytest.mark.parametrize("digits", [1, 6])  # with one digit, many tokens tie
+def test_a_draw_runs_through_a_large_nucleus_from_best_to_worst(cut, digits):
+    logits = np.random.default_rng(0).normal(0, 1, 3000).round(digits).astype(np.float32)
+    order = np.argsort(-logits, kind="stable")
+    chances = np.exp(logits[order] - np.logaddexp.reduce(logits.astype(float)))
+    kept = chances[(chances.cumsum() - chances < cut["top_p"]) & (chances >= cut.get("epsilon", 0))]
+    places = np.linspace(0, len(kept) - 1, 20).astype(int)
+    asked = np.zeros(len(places), QUERY)
+    for name, value in {"pending": True, "sample": True, "temperature": 1, "allows": -1, **cut}.items():
+        asked[name] = value
+    asked["draw"] = (kept.cumsum() - kept / 2)[places] / kept.sum()
+    answers = np.zeros((len(places), 2), np.int32), np.zeros((len(places), 2), np.float32)
+    queries = Queries(asked, np.zeros(0, np.int32), np.zeros(0, np.uint8), *answers)
+    CpuBackend("float32", 1).lane().select(CpuRows.of(np.tile(logits, (len(places), 1))), queries, len(places))
+    assert len(kept) > 100 and queries.tokens[:, 0].tolist() == order[places].tolist()
 
 
 @given(seeds)

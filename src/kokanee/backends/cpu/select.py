@@ -1,7 +1,5 @@
 """From a row of logits to the few tokens that its query asks for. The row is edited in place."""
 
-import math
-
 import numpy as np
 
 from kokanee.backends.base import QUERY
@@ -14,9 +12,9 @@ from kokanee.backends.cpu.logits import (
     log_sum,
     summarise_all,
     summarise_block,
-    sums_of,
     tops_of,
 )
+from kokanee.backends.cpu.sampling import draw
 from kokanee.backends.cpu.shortlist import place_of, shortlist_of, token_at
 from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, line_of, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
@@ -104,53 +102,6 @@ def _edit(
 
 
 @kernel
-def _draw_from_all(logits: Pointer, size: int, draw: float, normaliser: float) -> int:
-    tops, sums, chosen, seen = tops_of(logits, size), sums_of(logits, size), -1, 0.0
-    for block in range(blocks_of(size)):
-        if tops[block] > normaliser - 40:
-            mass = sums[block] * math.exp(tops[block] - normaliser)
-            chosen = block * BLOCK
-            if seen + mass > draw:
-                break
-            seen += mass
-    for token in range(chosen, chosen + BLOCK if chosen >= 0 else chosen):
-        if logits[token] > normaliser - 40:
-            chosen, seen = token, seen + math.exp(logits[token] - normaliser)
-            if seen > draw:
-                break
-    return chosen
-
-
-@kernel
-def _draw(query: Record, logits: Pointer, size: int, heap: Pointer) -> int:
-    """A token drawn from what top-k, then top-p, then epsilon leave; -1 if none is possible."""
-    normaliser = log_sum(logits, size)
-    if not query.top_k and query.top_p >= 1 and not query.epsilon:
-        return _draw_from_all(logits, size, query.draw, normaliser)
-    count = min(query.top_k or 8, size)
-    while True:  # sort only as much of the vocabulary as the cut needs
-        found = best_tokens(logits, size, count, heap)
-        whole = 0.0 if query.top_k else 1.0
-        for place in range(found if query.top_k else 0):
-            whole += math.exp(heap[place].value - normaliser)
-        kept, mass = 0, 0.0
-        while kept < found and (query.top_p >= 1 or mass < query.top_p * whole):
-            chance = math.exp(heap[kept].value - normaliser)
-            if kept and chance < query.epsilon * whole:
-                break
-            kept, mass = kept + 1, mass + chance
-        if query.top_k or kept < count or count == size:
-            break
-        count = min(6 * count, size)
-    left = query.draw * mass
-    for place in range(kept):
-        left -= math.exp(heap[place].value - normaliser)
-        if left < 0 or place == kept - 1:
-            return heap[place].token
-    return -1
-
-
-@kernel
 def _best_of_classes(logits: Pointer, size: int, listed: Pointer, classes: Pointer, wanted: int) -> int:
     best, chosen = float32(-np.inf), -1
     for block in range(blocks_of(size)):
@@ -181,7 +132,7 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
 
     tokens = line_of(run.best_tokens, row, I32)
     if query.sample:
-        tokens[0] = _draw(query, logits, size, heap)
+        tokens[0] = draw(query, logits, size, scratch)
         found = 1 if tokens[0] >= 0 else 0
     else:
         found = best_tokens(logits, size, min(query.best, size), heap) if query.best else 0
