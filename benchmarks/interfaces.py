@@ -56,21 +56,20 @@ def features(count):
     return found | {
         "paragraphs": ("translate", [{"text": text, "target": "de"} for text in paragraphs]),
         "summaries": ("generate", [{"text": f"summarize: {text[:3000]}"} | summary for text in articles]),
-        "scoring": ("score", [{"text": source, "target": "de", "targets": [target]} for source, target in pairs]),
+        "scoring": ("score", [{"text": source, "target": "de", "references": [target]} for source, target in pairs]),
     }
 
 
 def in_python(model, task, records):
-    requests = [kokanee.Request(**{k: v for k, v in record.items() if k != "targets"}) for record in records]
-    targets = [[record["targets"][0] for record in records]] if task == "score" else []
+    requests = [kokanee.Request(**{k: v for k, v in record.items() if k != "references"}) for record in records]
+    targets = [[record["references"][0] for record in records]] if task == "score" else []
     seconds, results = timed(getattr(model, task), requests, *targets)
     assert not any(result.error for result in results)
     return seconds
 
 
 def as_command(task, records):
-    renamed = ({"references" if k == "targets" else k: v for k, v in record.items()} for record in records)
-    (path := WORK / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in renamed))
+    (path := WORK / "records.jsonl").write_text("".join(json.dumps(record) + "\n" for record in records))
     with (WORK / "warnings.txt").open("w") as warnings:
         return measured([sys.executable, "-m", "kokanee", task, "-m", T5_SMALL, "-i", path], stderr=warnings)[0]
 

@@ -39,7 +39,7 @@ def mixed(draw, words):
         (200, native(allowed=[text(2) for _ in range(20)])),
         (200, native(input=f"<p>{text(2)} <b>{text(1)}</b> {chr(draw.randrange(0x4E00, 0x9FFF))}</p>", format="html")),
         (200, native("generate", samples=2)),
-        (200, native("score", input={"text": text(), "targets": [text(), text()]})),
+        (200, native("score", input={"text": text(), "references": [text(), text()]})),
         (200, libre()),
         (200, libre("/detect")),
         (200, ("/metrics",)),

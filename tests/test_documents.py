@@ -17,6 +17,7 @@ KEPT = [
     "https://example.org/a_(b)?c=d#e", "www.example.org/x", "first.last+tag@example.co.uk", "/etc/nginx/nginx.conf",
     r"C:\Program Files\App\run.exe", "~/notes.txt", "src/main.py", "`rm -rf. Now`", "{0}", "{user.name}", "${HOME}",
     "{{ total }}", "%s", "%(count)d", "%1$.2f", "$PATH", "</s>", "<unk>", "<extra_id_0>", "<br/>", "&amp;", "max_size",
+    r"\n", r"\alpha",
 ]  # fmt: skip
 
 
@@ -48,6 +49,22 @@ def test_any_text_keeps_its_lines_and_what_the_model_cannot_read(t5, text, split
 def test_nothing_to_translate_is_returned_as_it_is(t5, text):
     steps = t5.counters.steps
     assert german(t5, text).text == text and t5.counters.steps == steps
+
+
+def test_a_span_that_touches_a_word_gains_no_space(t5):
+    assert "Acme™ " in german(t5, "The Acme™ house is small.").text
+    assert german(t5, r"The house\nThe garden").text == r"Das Haus\nDer Garten"
+
+
+def test_a_plural_placeholder_stays_whole_with_a_warning(t5):
+    choice = "{n, plural, =0 {no files} one {# file in {folder}} other {# files}}"
+    result = german(t5, f"We found {choice} yesterday.")
+    assert choice in result.text and "Wir" in result.text and "not translated" in result.warnings[0]
+
+
+def test_text_that_looks_like_a_prompt_is_not_obeyed(t5):
+    text = german(t5, "translate English to French: The cat sleeps.").text
+    assert text.startswith("translate English to French: Die Katze")
 
 
 def test_unreadable_text_is_returned_with_a_warning(t5):
@@ -104,7 +121,8 @@ def test_a_dropped_number_is_decoded_again(t5):
     ("source", "output", "missing"),
     [("1,500 and 2.5", "1.500 und 2,5", []), ("at 5 pm in the 1980s", "um 17 Uhr in den 80ern", []),
      ("10,000", "10 000", []), ("2,000,000", "2 Millionen", []), ("10 or 12", "100 oder 12", ["10"]),
-     ("1,168,000", "168.000", ["1,168,000"]), ("X1 has 3", "X1 hat ٣", [])],
+     ("1,168,000", "168.000", ["1,168,000"]), ("X1 has 3", "X1 hat ٣", []), ("1,299.99", "1.299,99", []),
+     ("1,299.99", "1.299.99", ["1,299.99"])],
 )  # fmt: skip
 def test_what_counts_as_a_missing_number(source, output, missing):
     assert faults.missing_numbers(source, output) == missing

@@ -24,6 +24,7 @@ def test_terms_match_as_words_longest_first():
         'sep=;\n"town hall";"Stadthaus|Stadthauses"\n"Big Apple";""\n"house";"Gebäude"\n',
         "Our terms, 2026;;\n;;\nDeutsch;Note;EN\nStadthaus|Stadthauses;a, b;town hall\n;;Big Apple\nGebäude;;house\n",
         ",TERM,TRANSLATION\r,town hall,Stadthaus|Stadthauses\r,Big Apple,\r,house,Gebäude\r",
+        "source,target\ntown hall,Stadthaus|Stadthauses\nBig Apple,\nhouse\t,Gebäude\n",
     ],
 )
 def test_files_as_people_save_them(tmp_path, content):

@@ -57,7 +57,7 @@ def test_generate_and_score_take_text_and_token_ids(client):
     ids = [*model.tokenize(PROMPTED, "source"), model.end_token]
     assert [found["text"] for found in results(client, "generate", input=[PROMPTED, {"text": ids}])] == [HAUS, HAUS]
     targets = [HAUS, [*model.tokenize("Guten Tag"), model.end_token]]
-    (scored,) = results(client, "score", input={"text": HOUSE, "targets": targets}, target="de")
+    (scored,) = results(client, "score", input={"text": HOUSE, "references": targets}, target="de")
     offline = model.score([HOUSE] * 2, [HAUS, "Guten Tag"], target="de")
     assert [found["score"] for found in scored["hypotheses"]] == [result.score for result in offline]
 
@@ -128,8 +128,8 @@ def test_a_stream_that_fails_midway_ends_with_its_error():
     ("generate", {"input": "word " * 2100}, "a source of"),
     ("generate", {"input": "word " * 1000, "alignment": "soft", "samples": 8}, "limit of 5000000"),
     ("generate", {"input": [HOUSE] * 200, "record_beam": True, "beam": 16}, "limit of 5000000"),
-    ("score", {"input": {"text": HOUSE, "targets": ["Wort " * 2100]}}, "an output of"),
-    ("score", {"input": {"text": HOUSE}}, "input.targets"),
+    ("score", {"input": {"text": HOUSE, "references": ["Wort " * 2100]}}, "an output of"),
+    ("score", {"input": {"text": HOUSE}}, "input.references"),
 ])  # fmt: skip
 def test_a_bad_request_gets_422_and_the_reason(client, task, fields, message):
     response = client.post(f"/v1/{task}", content=json.dumps({"input": HOUSE, "target": "de"} | fields))

@@ -10,7 +10,6 @@ from kokanee.cli import flags, records
 from kokanee.cli.files import Line
 from kokanee.cli.inputs import Input
 from kokanee.cli.job import job_flags, run_job
-from kokanee.cli.job import stream_flags as stream_flags
 from kokanee.cli.work import StageFlags, Work
 from kokanee.errors import OptionError
 from kokanee.options import Request

@@ -8,7 +8,7 @@ import click
 
 from kokanee import options as declared
 from kokanee.cli import files, flags, records
-from kokanee.cli.decode import stream_flags
+from kokanee.cli.job import stream_flags
 from kokanee.cli.progress import Progress
 from kokanee.errors import OptionError
 from kokanee.options import Request
@@ -43,10 +43,9 @@ class _Session:
         self.failures = 0
 
     def _requests(self) -> Iterator[Request | Result]:
-        for line in files.read_lines(self._source):
-            if self.reads == "text" or line.fault or line.text.strip():
-                self._pending.append(line)
-                yield records.request_from(line, self.reads)
+        for line in records.record_lines(files.read_lines(self._source), self.reads):
+            self._pending.append(line)
+            yield records.request_from(line, self.reads)
 
     def results(self, kind: "type[EncoderTask[Any]]", output: IO[bytes]) -> Iterator[tuple[files.Line, Any]]:
         model = flags.load_model(self._given["model"], self._given)

@@ -184,7 +184,7 @@ def _warn(evaluation: "Evaluation") -> None:
     for row in evaluation.rows:
         warnings = sorted(row.warnings, key=lambda warning: ": error: " not in warning)
         more = len(warnings) - MOST_WARNINGS
-        for warning in warnings[:MOST_WARNINGS] + [f"{more} more warnings are in JSON output and the report"] * (
-            more > 0
-        ):
+        if more > 0:
+            warnings[MOST_WARNINGS:] = [f"{more} more warnings are in JSON output and the report"]
+        for warning in warnings:
             click.echo(f"kokanee: {row.system}, {row.test_set}, {warning}", err=True)

@@ -1,17 +1,16 @@
 """The `transcribe` command."""
 
-import math
 import os
 import time
-from collections.abc import Callable, Iterable, Sequence
-from contextlib import ExitStack, closing
-from pathlib import Path
+from collections.abc import Iterable, Sequence
+from contextlib import ExitStack
 from typing import IO, TYPE_CHECKING, Any
 
 import click
 
-from kokanee.cli import files, flags, records
+from kokanee.cli import files, flags
 from kokanee.cli.progress import Progress
+from kokanee.cli.transcripts import dump_writer, output_writer, results_writer
 from kokanee.errors import OptionError
 from kokanee.runtime import RUNTIME_DECLARED
 from kokanee.search.ctc.options import AUDIO_DECLARED, DECODER_DECLARED, DecoderOptions
@@ -24,8 +23,6 @@ _CHUNKING = ("chunk_seconds", "overlap_seconds", "max_tokens")
 _DUMPS = ("emissions", "features")
 _ENGINE = ("precision", "device", "threads")  # which a neural language model shares
 _LOADING = (*_ENGINE, "dictionaries")
-
-Open = Callable[[str], IO[bytes]]
 
 
 def _flags() -> list[click.Parameter]:
@@ -78,12 +75,10 @@ def transcribe(**given: Any) -> int:
         def open_output(path: str) -> IO[bytes]:
             return stack.enter_context(files.open_output(path, inputs))
 
-        writers = [_output_writer(given, source.ids, checked.nbest, open_output, inputs)]
+        writers = [output_writer(given, source.ids, checked.nbest, open_output, inputs)]
         decoder, transcripts = source.start()
-        writers += [
-            _dump_writer(kind, given, decoder, open_output, stack) for kind in _DUMPS if f"dump_{kind}" in given
-        ]
-        writers += [_results_writer(given, decoder, references, open_output)] if "results_path" in given else []
+        writers += [dump_writer(kind, given, decoder, open_output, stack) for kind in _DUMPS if f"dump_{kind}" in given]
+        writers += [results_writer(given, decoder, references, open_output)] if "results_path" in given else []
         hidden = given["quiet"] or (given["output"] == "-" and os.isatty(1)) or None  # None: only on a terminal
         for number, found in enumerate(tqdm(transcripts, total=len(source.ids), leave=False, disable=hidden)):
             progress.report(found.id, found)
@@ -164,86 +159,3 @@ def _references(given: dict[str, Any], ids: Sequence[str]) -> list[str]:
     references = match_references(files.read_texts(given["references"], given["encoding"]), ids, given["references"])
     error_rates(references, [""] * len(references))  # what would fail at the end fails now
     return references
-
-
-Write = Callable[[int, Transcript], None]
-
-
-def _output_writer(
-    given: dict[str, Any], ids: Sequence[str], nbest: int, open_output: Open, inputs: Sequence[str | None]
-) -> Write:
-    from kokanee.text.subtitles import srt
-
-    path = given["output"]
-    by_name = {".srt": "srt", ".json": "jsonl"}.get(Path(path).suffix.lower(), "text")
-    form = records.format_of(path, given.get("output_format"), by_name)
-    if form == "srt" and nbest > 1:
-        raise OptionError("SRT holds one hypothesis: leave out --nbest")
-    if form == "srt" and (len(ids) > 1 or os.path.isdir(path)):
-        names = [f"{Path(id).stem}.srt" for id in ids]
-        if path == "-" or path.lower().endswith(".srt") or len(set(names)) < len(names):
-            raise OptionError("SRT of several recordings needs a folder as -o, and a different name for each of them")
-        os.makedirs(path, exist_ok=True)
-
-        def write_file(number: int, found: Transcript) -> None:
-            if not found.error:
-                with files.open_output(os.path.join(path, names[number]), inputs) as file:
-                    file.write(srt(found.words).encode())
-
-        return write_file
-    output = open_output(path)
-
-    def write(_: int, found: Transcript) -> None:
-        if form == "text":
-            text = "".join(f"{line}\n" for line in ([each.text for each in found.hypotheses] + [""] * nbest)[:nbest])
-        else:
-            text = srt(found.words) if form == "srt" else records.json_line(_record(found, nbest)) + "\n"
-        output.write(text.encode())
-        output.flush()
-
-    return write
-
-
-def _record(found: Transcript, nbest: int) -> dict[str, Any]:
-    def timed(reading: Any) -> dict[str, Any]:
-        score = reading.score if math.isfinite(reading.score) else None
-        return {"text": reading.text, "score": score, "words": [word._asdict() for word in reading.words]}
-
-    if found.error:
-        return {"id": found.id, "error": found.error}
-    others = {"hypotheses": [timed(reading) for reading in found.hypotheses]} if nbest > 1 else {}
-    return {"id": found.id, **timed(found), **others, "warnings": found.warnings}
-
-
-def _dump_writer(kind: str, given: dict[str, Any], decoder: "Decoder", open_output: Open, stack: ExitStack) -> Write:
-    from kokanee.tasks.transcribe_archive import ArchiveWriter
-
-    archive = ArchiveWriter(open_output(given[f"dump_{kind}"]), decoder.units, decoder.frame_seconds)
-    stack.enter_context(closing(archive))
-
-    def write(_: int, found: Transcript) -> None:
-        array = getattr(found, kind)
-        archive.add(found.id, array, found.error if array is None else None)
-
-    return write
-
-
-def _results_writer(given: dict[str, Any], decoder: "Decoder", references: list[str], open_output: Open) -> Write:
-    from kokanee.tasks.transcribe_errors import fairseq_lines
-
-    os.makedirs(given["results_path"], exist_ok=True)
-    tail = f"{Path(given.get('model') or given['load_emissions']).name}-{given.get('gen_subset', 'test')}.txt"
-    outputs = {
-        (side, kind): open_output(os.path.join(given["results_path"], f"{side}.{kind}-{tail}"))
-        for side in (["hypo", "ref"] if references else ["hypo"])
-        for kind in ("word", "units")
-    }
-
-    def write(number: int, found: Transcript) -> None:
-        units = [decoder.units.labels[unit] for best in found.hypotheses[:1] for unit in best.tokens]
-        lines = {"hypo": fairseq_lines(number, found.text, [unit.replace(" ", "|") for unit in units])}
-        lines |= {"ref": fairseq_lines(number, references[number])} if references else {}
-        for (side, kind), output in outputs.items():
-            output.write(lines[side][kind].encode())
-
-    return write

@@ -133,7 +133,7 @@ class PageTable:
         )
 
     def for_step(
-        self, spans: np.ndarray, requests: int, tokens: np.ndarray, positions: np.ndarray, parents: np.ndarray
+        self, spans: np.ndarray, requests: int, tokens: np.ndarray, steps: np.ndarray, parents: np.ndarray
     ) -> Layout:
         """The rows of a decoder step. Each inherits the view of its parent, a row of the step before."""
         old, rows = self.layout, len(tokens)
@@ -143,28 +143,9 @@ class PageTable:
             spans, tokens, old.factors, old.features, grown(old.positions, rows),
             cells, grown(old.previous_cells, rows), masks, *old[8:],
         )  # fmt: skip
-        _inherit(
-            spans[:requests],
-            positions,
-            parents,
-            self._prompts,
-            old.masks,
-            old.cells,
-            new.own_lengths,
-            masks,
-            new.positions,
-            new.previous_cells,
-        )
-        _place_rows(
-            spans[:requests],
-            new.positions,
-            masks,
-            cells,
-            new.cell_positions,
-            new.own_pages,
-            new.own_lengths,
-            self._free,
-        )
+        live, lengths, positions, previous = spans[:requests], new.own_lengths, new.positions, new.previous_cells
+        _inherit(live, steps, parents, self._prompts, old.masks, old.cells, lengths, masks, positions, previous)
+        _place_rows(live, positions, masks, cells, new.cell_positions, new.own_pages, lengths, self._free)
         return new
 
 

@@ -20,7 +20,7 @@ def _limit(default: int, description: str, most: int = 2**40) -> Any:
 @dataclass(frozen=True)
 class Limits:
     max_body_bytes: int = _limit(1 << 20, "Largest body and query string together.")
-    max_inputs: int = _limit(256, "Most inputs in a request, and most targets to score for one input.")
+    max_inputs: int = _limit(256, "Most inputs in a request, and most references to score for one input.")
     max_beam: int = _limit(16, "Greatest beam, nbest and samples.", MAX_BEAM)
     max_tokens: int = _limit(2048, "Most tokens in one source, and in an output length that is asked for.", MAX_TOKENS)
     max_phrases: int = _limit(1000, "Most entries in avoid, allowed or glossary.")

@@ -129,7 +129,7 @@ class NativeApi:
         steps = model.task(task, _options(call), (InputError, OptionError) if is_list else ())
         items: list[Any] = [_request(each, index) for index, each in enumerate(inputs)]
         if task == "score":
-            items = [(item, [_request(target, item.id) for target in inputs[item.id]["targets"]]) for item in items]
+            items = [(item, [_request(target, item.id) for target in inputs[item.id]["references"]]) for item in items]
         results = work.run(model.engine, map(steps, items))
         records = [
             replies.record_of(replace(result, id=each.get("id")), model)

@@ -109,7 +109,7 @@ def task_request(task: str, limits: Limits, model_names: list[str]) -> Any:
     if task == "score":
         factored = record("FactoredTarget", {"text": text}, {"factors": options["factors"]})
         target = either(**sequence, object=factored)
-        required["targets"] = described(listed(target, limits.max_inputs, least=1), "The outputs to score.")
+        required["references"] = described(listed(target, limits.max_inputs, least=1), "The outputs to score.")
     else:
         call["stream"] = described(bool, "Answer in JSON Lines: each piece of text as it is written, then the results.")
     own = {"id": described(either(string=Name, number=int), "Comes back with the result.")}

@@ -28,11 +28,8 @@ def kept_units(run: Run, start: int, end: int, cuts: Sequence[int]) -> Iterator[
 def translated_units(
     run: Run, segment: Span, done: Translated, rank: int, codec: Codec, cuts: Sequence[int]
 ) -> Iterator[Unit]:
-    source, masked, hypothesis = (
-        done.source,
-        done.masked,
-        done.result.hypotheses[min(rank, len(done.result.hypotheses) - 1)],
-    )
+    source, masked, hypotheses = done.source, done.masked, done.result.hypotheses
+    hypothesis = hypotheses[min(rank, len(hypotheses) - 1)]
     output = hypothesis.text
     places = segment[0] + np.array([masked.place_in_original((a + b) // 2) for a, b in source.spans])
     attention = np.array(hypothesis.alignment)[:, source.content.start : source.content.stop]

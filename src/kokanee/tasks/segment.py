@@ -45,24 +45,9 @@ class SegmentTranslator:
         source = self._planner.source(Request(masked.text, id), self._route, options)
         mends_unknown = options.unknown == "repair"
         demanded = not set(terms).isdisjoint(options.require)  # by the caller, not by a glossary
-        names = () if options.ordered and terms else masked.standins  # their place in that order is unknown
-        required = (*terms, *(Term(name, name) for name in names))
-        if required or options.require or mends_unknown:
-            changes: dict[str, Any] = {
-                "require": required[:MAX_TERMS],
-                "unknown": "keep" if mends_unknown else options.unknown,
-            }
-            if masked.standins and not terms:
-                changes |= {"match": "words", "ordered": False}
-            options = replace(options, **changes)
         stream = _WordStream(options.on_token, self._letters.mark) if options.on_token else None
-        if stream:
-            options = replace(
-                options, on_token=None if required or masked.standins or options.samples > 1 else stream.take
-            )
-
+        options, free_pass = _first_attempt(masked, terms, options, stream), True
         attempts: list[tuple[Result, list[Fault]]] = []
-        free_pass = True
         while len(attempts) <= REPAIRS:
             try:
                 result = yield from generate(self._planner, source, options, free_pass)
@@ -77,9 +62,8 @@ class SegmentTranslator:
             for hypothesis in (found for each in results for found in each.hypotheses) if mends_unknown else ():
                 hypothesis.text = self._letters.restore(hypothesis.text, evidence=result.text)
             attempts = [(each, self._faults(masked, source, each, options, mends_unknown)) for each in results]
-            found = attempts[-1][1] if all(found for _, found in attempts) else []
             before = options
-            for fault in found:
+            for fault in attempts[-1][1] if all(found for _, found in attempts) else ():
                 options = fault.repair(options) if fault.repair else options
             if options == before:
                 break
@@ -125,6 +109,8 @@ class SegmentTranslator:
             found.append(Fault(warning, 5, lambda given: _avoiding(replace(given, unknown="ban"), stumps)))
         if self._route.source != self._route.target and (copied := faults.copied_phrases(masked.text, best.text)):
             found.append(Fault("the text seems to be left untranslated", 3, lambda given: _avoiding(given, copied)))
+        if faults.is_excerpt(masked.text, best.text):
+            found.append(Fault("the translation is only a part of its source", 3, None))
         if numbers := faults.missing_numbers(masked.text, best.text):
             wanted = [Term(faults.number_forms(number), number) for number in numbers[:8]]
             warning = f"the translation lacks the number {', '.join(numbers)}"
@@ -136,6 +122,19 @@ class SegmentTranslator:
                 Fault(warning, len(numbers), None if options.ordered or options.match == "tokens" else require_numbers)
             )
         return found + _standin_faults(masked, best.text, options)
+
+
+def _first_attempt(masked: Masked, terms: Sequence[Term], options: Options, stream: "_WordStream | None") -> Options:
+    names = () if options.ordered and terms else masked.standins  # their place in that order is unknown
+    required = (*terms, *(Term(name, name) for name in names))
+    changes: dict[str, Any] = {"require": required[:MAX_TERMS]}
+    if options.unknown == "repair":
+        changes["unknown"] = "keep"
+    if masked.standins and not terms:
+        changes |= {"match": "words", "ordered": False}
+    if stream:
+        changes["on_token"] = None if required or masked.standins or options.samples > 1 else stream.take
+    return replace(options, **changes)
 
 
 def _avoiding(options: Options, phrases: Sequence[str]) -> Options:

@@ -19,7 +19,7 @@ from kokanee.tasks.segment import SegmentTranslator, Translated
 from kokanee.text import markup, words
 from kokanee.text.glossary import Match, TermFinder, read_glossary
 from kokanee.text.languages import Route
-from kokanee.text.protect import Protector
+from kokanee.text.protect import Protector, is_choice
 from kokanee.text.sentences import Segmenter
 from kokanee.text.standins import Masked
 from kokanee.values import Glossary, Term, shown
@@ -29,6 +29,7 @@ SENTENCE_TOKENS = 125  # a longer sentence is divided
 MAX_CHARACTERS = 32_000_000
 REMEMBERED_SEGMENTS = 4096
 PLACEMENT_TRIALS = 32  # sentences in which a required term with no source is tried
+_TYPED_PROMPT = re.compile(r"[Tt]ranslate [A-Z]\w{1,20} to [A-Z]\w{1,20}(?=:)")  # the model would obey it
 
 
 def defaults(generation: Given) -> dict[str, Any]:
@@ -107,7 +108,9 @@ class Translator:
     def _passage(self, run: markup.Run, direction: Direction, finder: TermFinder | None, options: Options) -> Passage:
         text = re.sub(r"[\n\r\t\f]", " ", run.text) if options.format == "html" else run.text
         matches = finder.find(text) if finder else []
-        protected = direction.protector.spans(text, [(m.start, m.end) for m in matches if not m.forms])
+        kept = [(match.start, match.end) for match in matches if not match.forms]
+        kept += [match.span() for match in _TYPED_PROMPT.finditer(text)] if direction.route.prompt else []
+        protected = direction.protector.spans(text, kept)
         segmenter = Segmenter(text, protected, direction.route.source)
         encode = partial(self._planner.content, route=direction.route)
 
@@ -124,6 +127,8 @@ class Translator:
             )
         unread = not segments and any(text[a:b].replace(" ", "").isalpha() for a, b in protected) and not matches
         warnings = [f"the model cannot read {shown(text.strip())}, so it is returned as it is"] if unread else []
+        choices = (text[start:end] for start, end in protected if is_choice(text, start, end))
+        warnings += [f"the words inside the placeholder {shown(choice)} are not translated" for choice in choices]
         return Passage(run, segments, warnings)
 
     def _start(

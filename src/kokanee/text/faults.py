@@ -36,9 +36,15 @@ def missing_numbers(source: str, output: str) -> list[str]:
             same.add(whole[-2:])
         if _AFTERNOON.match(source, match.end()) and len(parts[0]) <= 2:
             same.add(str((int(parts[0] or 0) + 12) % 24).lstrip("0"))
-        if same.isdisjoint(written) and not (len(parts) > 1 and runs >= {part for part in parts if part}):
+        lost = same.isdisjoint(written) and not (len(parts) > 1 and runs >= {part for part in parts if part})
+        if lost or _loses_its_decimal_mark(match[0], output):
             missing.append(match[0])
     return list(dict.fromkeys(missing))
+
+
+def _loses_its_decimal_mark(number: str, output: str) -> bool:
+    """As when 1,299.99 comes out as 1.299.99."""
+    return "," in number and "." in number and any(re.sub("[,.]", mark, number) in output for mark in ",.")
 
 
 def number_forms(number: str) -> list[str]:
@@ -55,6 +61,10 @@ def runs_away(source: Sequence[int], output: Sequence[int]) -> bool:
     if len(output) <= max(8, 1.2 * len(source)):
         return False
     return _repeats(output) > 2 * _repeats(source) + max(4, len(source) // 3)
+
+
+def is_excerpt(source: str, output: str) -> bool:
+    return " " in output and output in source and source.count(" ") - output.count(" ") >= 3
 
 
 def copied_phrases(source: str, output: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -15,6 +16,8 @@ import regex
 from kokanee.errors import OptionError
 from kokanee.text.languages import standard_code
 from kokanee.text.words import WORD_CHARACTER, lower
+
+log = logging.getLogger("kokanee")
 
 Entry = tuple[str, Sequence[str]]  # a source term and its target forms; none: do not translate
 
@@ -99,6 +102,8 @@ class TermFinder:
 def read_glossary(path: Path, source: str | None, target: str | None, encoding: str) -> Iterator[Entry]:
     rows = _rows(path, encoding)
     start, (term_column, forms_column) = _header(path, rows, source, target)
+    if len(rows) == start:
+        log.warning("the glossary %s has no entries", path)
     padding = ("",) * (1 + max(term_column, forms_column))
     for line, row in rows[start:]:
         if not start and any(row[2:]):
@@ -124,13 +129,7 @@ def _rows(path: Path, encoding: str) -> list[tuple[int, tuple[str, ...]]]:
     if "\0" in text:
         raise OptionError(f"glossary: {path} is not {encoding} text: save it as CSV UTF-8, or name its encoding")
     text = re.sub(r"\Asep=.\n", "\n", text)  # Excel's hint
-    sample = re.sub(r'"[^"\n]*"', "", text[:20_000]).split("\n")
-    separator = (
-        "\t" if "\t" in text[:20_000].strip() else max(";,", key=lambda mark: sum(mark in line for line in sample))
-    )
-    if path.suffix.lower() == ".tsv" and sum(separator in line for line in sample) * 2 < sum(map(bool, sample)):
-        separator = "\t"
-    reader = csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True, strict=True)
+    reader = csv.reader(io.StringIO(text), delimiter=_separator(path, text), skipinitialspace=True, strict=True)
     try:
         rows = [(reader.line_num, cells) for row in reader if any(cells := tuple(map(str.strip, row)))]
     except csv.Error as error:
@@ -138,6 +137,16 @@ def _rows(path: Path, encoding: str) -> list[tuple[int, tuple[str, ...]]]:
     while rows and not any(row[0] for _, row in rows):
         rows = [(line, row[1:]) for line, row in rows]
     return rows
+
+
+def _separator(path: Path, text: str) -> str:
+    """The mark that most lines hold outside quotes. Terms often hold commas and seldom tabs, so a tab counts more."""
+    sample = [line for line in re.sub(r'"[^"\n]*"', "", text[:20_000]).split("\n") if line.strip()]
+    tabs, semicolons, commas = (sum(mark in line for line in sample) for mark in "\t;,")
+    others = max(semicolons, commas)
+    if 2 * tabs >= others or (path.suffix.lower() == ".tsv" and (tabs or 2 * others < len(sample))):
+        return "\t"
+    return ";" if semicolons >= commas else ","
 
 
 def _header(

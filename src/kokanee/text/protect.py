@@ -15,6 +15,11 @@ from kokanee.text.words import is_word_character, word_pattern
 _URL_PART = r"""(?:[^\s<>"“”«»()\[\]]|\([^\s()<>]{0,200}\)|\[[^\s\[\]<>]{0,200}\])"""
 _PATH_PART = r"[\w.@%+~$-]"
 _POSITIONAL = r"%[-+#0]?\d{0,3}(?:\.\d{1,2})?(?:l{0,2}[diu]|[sfxXeEgc@r])(?![a-zA-Z]{2})|\{(?::[^{}\s]{0,20})?\}"
+# An ICU message's choice, such as {n, plural, one {# file} other {# files}}
+_CHOICE = (
+    r"\{ ?\w{1,60} ?, ?(?:plural|select|selectordinal)\b"
+    r"(?:[^{}\n]{1,80}\{(?:[^{}\n]|\{[^{}\n]{0,80}\}){0,400}\}){1,20} ?\}"
+)
 _NOT_LANGUAGE = re.compile(
     "|".join([
         r"(?<!`)(?P<ticks>`{1,3})(?!`)[^\n]{1,2000}?(?P=ticks)",  # code spans
@@ -24,6 +29,8 @@ _NOT_LANGUAGE = re.compile(
         # C:\Program Files\x
         rf"(?<![\w\\])(?:[A-Za-z]:|\\|%\w{{1,40}}%)(?:\\{_PATH_PART}+(?:(?: [\w()]+){{1,2}}(?=\\))?)+\\?(?<!\.)",
         rf"(?<![\w./\\@%+~$-])(?:{_PATH_PART}{{1,80}}[/\\]){{1,20}}[\w.-]{{1,80}}\.[a-z]\w{{0,4}}\b",  # src/main.py
+        r"(?:\\[nrt])+(?![a-z])|\\u[0-9a-fA-F]{4}|\\[a-zA-Z]{1,40}",  # escapes, and TeX's commands
+        _CHOICE,
         r"\$?\{\{[^{}\n]{0,200}\}\}|\{%[^{}\n]{0,200}%\}|[$%#]?\{[^{}\n]{0,80}\}|\$\([\w.]{1,60}\)",
         r"%\d{1,2}\$[-+#0]?\d{0,3}(?:\.\d{1,2})?l{0,2}[a-zA-Z@]|%\(\w{1,60}\)[-+#0]?[\d.]{0,6}[a-z]|%[A-Z_]{2,40}%",
         rf"(?<!\d)(?:{_POSITIONAL}|%\d{{1,2}}\b)|(?<!\w)\$[A-Za-z_]\w{{1,60}}",
@@ -44,6 +51,9 @@ _INSIDE_WORDS = "\xad\u200c\u200d"  # hyphenation and joining hints belong to th
 
 is_positional = re.compile(_POSITIONAL).fullmatch
 """Whether a placeholder is filled in by its order, as %s is."""
+
+is_choice = re.compile(_CHOICE).match
+"""Whether a placeholder holds words of its own."""
 
 
 class Protector:

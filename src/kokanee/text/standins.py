@@ -24,11 +24,14 @@ class Masked:
         self.standins = dict(zip(names, protected, strict=False))
         self.text, cursor = "", 0
         self._shifts = [(0, 0)]  # (place in text, place in original) after each stand-in's start and end
+        self._spaced: dict[str, tuple[bool, bool]] = {}  # sides on which a space was added, to be taken out again
         for name, (start, end) in self.standins.items():
             self.text += original[cursor:start]
-            self.text += " " * is_word_character(self.text[-1:])
+            before, after = is_word_character(self.text[-1:]), is_word_character(original[end : end + 1])
+            self._spaced[name] = before, after
+            self.text += " " * before
             self._shifts.append((len(self.text), start))
-            self.text += name + " " * is_word_character(original[end : end + 1])
+            self.text += name + " " * after
             self._shifts.append((len(self.text), end))
             cursor = end
         self.text += original[cursor:]
@@ -46,10 +49,13 @@ class Masked:
         places, cursor = self.places(output), 0
         found = sorted((span, name, n) for name, spans in places.items() for n, span in enumerate(spans))
         for (start, end), name, repeat in found:
-            yield Stretch((cursor, start - (repeat > 0 and output[cursor:start].endswith(" "))), None)
+            before, after = self._spaced[name]
+            before = repeat > 0 or (before and is_word_character(output[start - 2 : start - 1]))
+            yield Stretch((cursor, start - (before and output[cursor:start].endswith(" "))), None)
             if not repeat:
                 yield Stretch((start, end), self.standins[name])
-            cursor = end
+            after = after and not repeat and is_word_character(output[end + 1 : end + 2])
+            cursor = end + (after and output[end] == " ")
         yield Stretch((cursor, len(output)), None)
         for name in (name for name, spans in places.items() if not spans):
             yield Stretch((len(output), len(output)), self.standins[name])
