@@ -39,6 +39,19 @@ def test_lines_never_shift_and_a_bad_one_is_named():
     assert kokanee(*TRANSLATE, "--encoding", "utf-16", input=HOUSE.encode("utf-16")).stdout == HAUS + "\n"
 
 
+def test_a_file_whose_lines_end_in_cr_alone():
+    done = kokanee(*TRANSLATE, "--output-format", "jsonl", input=f"{HOUSE}\r\r{HOUSE}\r".encode())
+    assert [record["text"] for record in records(done.stdout)] == [HAUS, "", HAUS]
+
+
+def test_an_html_file_is_known_by_its_name(tmp_path):
+    (tmp_path / "page.HTML").write_text("<p>The <b>house</b>\nis small.</p>\n")
+    assert (
+        " ".join(kokanee(*TRANSLATE, "-i", tmp_path / "page.HTML").stdout.split())
+        == "<p>Das <b>Haus</b> ist klein.</p>"
+    )
+
+
 def test_json_lines_with_options_and_an_error_record(tmp_path):
     lines = [
         f'{{"id": "a", "text": "{HOUSE}", "require": [{{"forms": ["Gebäude"], "source": "house"}}], "nbest": 2}}',

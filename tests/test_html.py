@@ -23,6 +23,7 @@ def german(model, html):
             r"<A HREF='x\?a=1&amp;b'>Buch</A> <em>gelesen</em>",
         ),
         ("<b>The house is small. The <i>garden</i></b> is big.", r"^<b>Das Haus ist klein\. Der <i>Garten</i></b> ist"),
+        ("Use <b>cold</b> H<sub>2</sub>O and less CO<sub>2</sub>.", r"H<sub>2</sub>O .* CO<sub>2</sub>"),
         ("Type <code>open the door</code> to start.", r"^\w+ Sie <code>open the door</code>"),
         (
             'The <span translate="no">red <b>house</b></span> is small.',

@@ -29,7 +29,7 @@ def build_engine(
     checkpoints = [*members, lm] if lm else members
     models = [Transformer(each.description, packed_weights(each, backend)) for each in checkpoints]
     common = [shortlist.common for shortlist in shortlists]
-    for model in models:
+    for model in models if common else ():
         model.weights["output"] = backend.favour(model.weights["output"], common)
     budget = (runtime.memory_mb << 20) // backend.lanes // len(models)
     # Several models push each other's weights out of the cache, so each reading must serve more rows.

@@ -1,5 +1,6 @@
 """The `translate` and `generate` commands."""
 
+import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from math import prod
 from typing import IO, Any
@@ -15,6 +16,8 @@ from kokanee.errors import OptionError
 from kokanee.options import Request
 from kokanee.results import Piece, Result
 from kokanee.serialise import moses_line
+
+_HTML_FILE = re.compile(r"\.x?html?(\.gz)?$", re.IGNORECASE)
 
 
 def _output_flags() -> list[click.Parameter]:
@@ -39,10 +42,11 @@ def generate(**given: Any) -> int:
 def _decode(task: str, given: dict[str, Any]) -> int:
     if given["stream"] and (given["ray"] or given["resume"] or given["moses_nbest"]):
         raise OptionError("--stream is for watching text appear: leave it out with --ray, --resume or --moses-nbest")
+    if task == "translate" and not given["format"] and _HTML_FILE.search(given["input"]):
+        given["format"] = "html"
     stage = StageFlags.take(task, given, given["encoding"])
-    return run_job(
-        (_Streaming if given["stream"] else _Moses if given["moses_nbest"] else Decoding)(given, [stage]), given
-    )
+    kind = _Streaming if given["stream"] else _Moses if given["moses_nbest"] else Decoding
+    return run_job(kind(given, [stage]), given)
 
 
 def _html_documents(lines: Iterable[Line]) -> Iterator[Line]:

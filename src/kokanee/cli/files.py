@@ -23,7 +23,7 @@ _unfinished: set[Path] = set()
 class Line(NamedTuple):
     number: int
     text: str
-    end: str  # "\n" or "\r\n"
+    end: str  # LF, CRLF or CR
     fault: str | None  # why it cannot be used
 
 
@@ -33,7 +33,7 @@ def open_bytes(path: str) -> IO[bytes]:
 
 
 def open_text(path: str, encoding: str = "utf-8", stored: IO[bytes] | None = None) -> IO[str]:
-    """Only a line feed ends a line. A .gz file is unpacked. `stored` is the file, if it is open already."""
+    """For `read_lines`. A .gz file is unpacked. `stored` is the file, if it is open already."""
     try:
         name = codecs.lookup(encoding).name
         name = "utf-8-sig" if name == "utf-8" else name
@@ -44,22 +44,36 @@ def open_text(path: str, encoding: str = "utf-8", stored: IO[bytes] | None = Non
         raise OptionError(f"--encoding: {encoding!r} is not a text encoding") from None
 
 
+def _raw_lines(file: IO[str]) -> Iterator[tuple[str | None, str]]:
+    """Each line's text, or None if it is too long, and its end. In a file with no line feed, CR ends lines."""
+    end = ""
+    while text := file.readline(MAX_LINE + 2):
+        if len(text) > MAX_LINE:
+            while text and not text.endswith("\n"):
+                text = file.readline(MAX_LINE)
+            yield None, (end := "\n")
+        elif text.endswith("\n"):
+            end = "\r\n" if text.endswith("\r\n") else "\n"
+            yield text.removesuffix(end), end
+        elif end:
+            yield text, end
+        else:
+            *ended, last = text.split("\r")
+            yield from ((line, "\r") for line in ended)
+            yield from [(last, "\n")] if last else []
+
+
 def read_lines(file: IO[str]) -> Iterator[Line]:
-    number, end = 0, "\n"
+    number = 0
     try:
-        while text := file.readline(MAX_LINE + 2):
-            number, fault = number + 1, None
-            if len(text) > MAX_LINE:
-                while text and not text.endswith("\n"):
-                    text = file.readline(MAX_LINE)
-                text, fault = "\n", f"it is longer than {MAX_LINE} characters"
-            if text.endswith("\n"):
-                end = "\r\n" if text.endswith("\r\n") else "\n"
-                text = text[: -len(end)]
-            if "\0" in text or not is_text(text):
+        for number, (text, end) in enumerate(_raw_lines(file), 1):
+            if text is None:
+                yield Line(number, "", end, f"it is longer than {MAX_LINE} characters")
+            elif "\0" in text or not is_text(text):
                 encoding = cast(io.TextIOWrapper, file).encoding.removesuffix("-sig")
-                text, fault = "", f"it is not {encoding} text; name its encoding with --encoding"
-            yield Line(number, text, end, fault)
+                yield Line(number, "", end, f"it is not {encoding} text; name its encoding with --encoding")
+            else:
+                yield Line(number, text, end, None)
     except UnicodeError as error:
         raise InputError(f"the input after line {number} is not in the given encoding: {error}") from None
     except (gzip.BadGzipFile, zlib.error, EOFError) as error:
@@ -86,7 +100,7 @@ def read_texts(path: str, encoding: str = "utf-8") -> list[str]:
 
 
 def read_phrases(path: str, encoding: str) -> list[str]:
-    return [phrase for text in read_texts(path, encoding) for phrase in text.split("\r") if phrase.strip()]
+    return [phrase for phrase in read_texts(path, encoding) if phrase.strip()]
 
 
 def _same_file(path: str, other: str) -> bool:

@@ -55,9 +55,12 @@ def translated_units(
             shares = attention[(starts < match.end()) & (ends > match.start(2))].sum(axis=0) + 1e-6
             same = copies.get(match[2], [])
             if len(same) == 1 and not re.fullmatch("[a-z]{1,3}", match[2]):  # a name, a number or a sign, copied
-                yield Unit(
-                    space, escape(match[2]), segment, segment[0] + np.array([masked.place_in_original(same[0])]), _WHOLE
-                )
+                start = segment[0] + masked.place_in_original(same[0])
+                parts = list(kept_units(run, start, start + len(match[2]), cuts))  # several if a tag is inside it
+                for part in parts:
+                    text = escape(run.text[slice(*part.segment)] if len(parts) > 1 else match[2])
+                    yield part._replace(space=space, html=text, segment=segment)
+                    space = ""
             else:
                 yield Unit(space, escape(match[2]), segment, places, shares / max(shares.sum(), 0.25))
             space = ""
