@@ -32,9 +32,14 @@ def kokanee_runner(work):
 
     model = kokanee.load(folder_of(work.model), threads=THREADS)
     options = {"target": work.target} | ({"split": False} if work.task == "translate" else {}) | work.ours
-    if work.task == "score":
-        return lambda texts, references: [result.score for result in model.score(texts, references, **options)]
-    return lambda texts, _: [result.text for result in getattr(model, work.task)(texts, **options)]
+    scoring = work.task == "score"
+
+    def run(texts, references):
+        results = getattr(model, work.task)(texts, *[references] * scoring, **options)
+        assert not (errors := [result.error for result in results if result.error]), errors[0]
+        return [result.score if scoring else result.text for result in results]
+
+    return run
 
 
 def child(name, role, *settings):

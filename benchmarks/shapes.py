@@ -53,7 +53,7 @@ def folder_of(name):
         ids = {"pad_token_id": pad, "decoder_start_token_id": pad, "eos_token_id": 0, "forced_eos_token_id": 0}
         network = transformers.MarianMTModel(transformers.MarianConfig(activation_function="swish", **ids, **sizes))
     else:
-        tokenizer = transformers.M2M100Tokenizer(str(folder / "vocab.json"), model)
+        tokenizer = transformers.M2M100Tokenizer(str(folder / "vocab.json"), model, num_madeup_words=tags)
         network = transformers.M2M100ForConditionalGeneration(transformers.M2M100Config(**sizes))
     tokenizer.save_pretrained(folder)
     network.half().save_pretrained(folder)

@@ -57,7 +57,7 @@ def check_linear(backend, quantised):
 
 
 def check_rectified(backend, quantised):
-    shapes = [(1, 5, 3, 1), (3, 64, 64, 0), (5, 100, 130, 0.5), (9, 2048, 600, 0.05), (2, 300, 256, 1)]
+    shapes = [(1, 5, 3, 1), (3, 1024, 64, 0), (5, 1100, 130, 0.5), (9, 2048, 600, 0.05), (2, 1030, 256, 1)]
     for rows, inputs, outputs, density in shapes:
         x = np.abs(normal(rows, inputs)) * (random.random((rows, inputs)) < density)
         weight, bias = normal(outputs, inputs) * random.uniform(0.1, 10, inputs).astype("f4"), normal(outputs)
@@ -66,8 +66,8 @@ def check_rectified(backend, quantised):
         expected = 2 * (x @ weight.T + bias)
         assert np.abs(found - expected).max() <= (0.02 if quantised else 1e-5) * np.abs(expected).max()
     # An input 500 times the size of the others must not round them to nothing.
-    x = np.ones((1, 64), np.float32)
-    x[0, 9], packed = 500, backend.pack(Linear(np.eye(64, dtype="f4"), rectified=True))
+    x = np.float32(np.arange(1024)[None] % 16 == 0)
+    x[0, 9], packed = 500, backend.pack(Linear(np.eye(1024, dtype="f4"), rectified=True))
     np.testing.assert_allclose(run(backend, x, lambda ops, x: ops.linear(x, packed)), x, atol=0.15)
 
 

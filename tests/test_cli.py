@@ -46,10 +46,8 @@ def test_a_file_whose_lines_end_in_cr_alone():
 
 def test_an_html_file_is_known_by_its_name(tmp_path):
     (tmp_path / "page.HTML").write_text("<p>The <b>house</b>\nis small.</p>\n")
-    assert (
-        " ".join(kokanee(*TRANSLATE, "-i", tmp_path / "page.HTML").stdout.split())
-        == "<p>Das <b>Haus</b> ist klein.</p>"
-    )
+    done = kokanee(*TRANSLATE, "-i", tmp_path / "page.HTML")
+    assert " ".join(done.stdout.split()) == "<p>Das <b>Haus</b> ist klein.</p>"
 
 
 def test_json_lines_with_options_and_an_error_record(tmp_path):

@@ -9,11 +9,12 @@ from kokanee.backends.cpu.sparse import SLAB
 from kokanee.backends.cpu.tape import ALIGN, padded
 
 _CHUNK = 1024  # output columns packed at a time, which bounds the temporary arrays
+_SPARSE_INPUTS = 1024  # skipping zeros pays when over 80% are zero, and only wide layers learn to be so sparse
 
 
 def pack(weight: Weight, quantised: bool, stored: np.dtype) -> Packed:
     match weight:
-        case Linear(rectified=True) if quantised:
+        case Linear(rectified=True) if quantised and weight.weight.shape[1] >= _SPARSE_INPUTS:
             return _pack_sparse(weight)
         case Linear():
             return _pack_linear(weight, quantised)
