@@ -39,6 +39,14 @@ def pruning():
     compare(references, {str(s or "default"): lambda s=s: model.translate(sources, **GERMAN, **s) for s in settings})
 
 
+def precision():
+    sources, references = test_set("newstest2014.en-de")
+    for name in T5_SMALL, "google/flan-t5-small":
+        print(name)
+        models = {kind: load(name, precision=kind) for kind in ("float32", "int8")}
+        compare(references, {kind: partial(model.translate, sources, **GERMAN) for kind, model in models.items()})
+
+
 def widths():
     """Fixed against variable width, with and without refill."""
     (sources, references), rows = test_set("newstest2014.en-de", 100), []
@@ -179,7 +187,7 @@ def ensemble():
 if __name__ == "__main__":
     WORK.mkdir(exist_ok=True)
     describe_machine()
-    everything = pruning, widths, terms, entities, lists, documents, shortlist, ensemble
+    everything = precision, pruning, widths, terms, entities, lists, documents, shortlist, ensemble
     for measurement in (each for each in everything if each.__name__ in sys.argv[1:] or not sys.argv[1:]):
         print(f"\n## {measurement.__name__}\n", flush=True)
         measurement()

@@ -98,7 +98,7 @@ def main():
     WORK.mkdir(exist_ok=True)
     describe_machine()
     chosen = {name: work for name, work in features(given.count).items() if name in (given.features or [name])}
-    with kokanee.load(T5_SMALL) as model, started(*KOKANEE) as port:
+    with kokanee.load(T5_SMALL) as model, started(*KOKANEE, "--max-inputs", given.count) as port:
         heading = ["Feature", "One: Python, ms", "Command", "Server", "Inputs", "Many: Python, /s", "Command", "Server"]
         table(heading, ([name, *row(model, port, *work)] for name, work in chosen.items()))
 

@@ -162,7 +162,7 @@ class CpuBackend:
     def __init__(self, precision: str, threads: int) -> None:
         self._quantised, self._threads = precision == "int8", threads
         self._stored = U16 if self._quantised and ISA.has_float16 else F32  # float16, for tables and recurrent states
-        self.precision, self.lanes, self.batch_rows = precision, threads, 72
+        self.precision, self.lanes, self.batch_rows = precision, threads, 60
         self.layout_name = f"cpu-{ISA.name}-{precision}"
 
     def pack(self, weight: Weight) -> Packed:
