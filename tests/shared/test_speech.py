@@ -65,6 +65,14 @@ def test_real_ngram_scores_equal_kenlm(name):
         assert total + lm.finish(states)[0] == pytest.approx(oracle.score(sentence), abs=1e-3)
 
 
+def test_int8_keeps_the_error_rate():
+    truth = transcripts()
+    paths = [SHARED / f"data/librispeech/test-other/{name}.flac" for name in truth]
+    texts = ([found.text for found in kokanee.load(MODEL, precision=p).transcribe(paths)] for p in ("int8", "float32"))
+    rounded, exact = (ctc.error_rates(list(truth.values()), each).wer for each in texts)
+    assert rounded <= exact + 0.3
+
+
 def test_chunked_speech_is_as_good_as_its_clips():
     truth, model = dict(list(transcripts().items())[:8]), kokanee.load(MODEL)
     paths = [SHARED / f"data/librispeech/test-other/{name}.flac" for name in truth]

@@ -73,6 +73,19 @@ def _seen(run: Record, op: Record, first: int, rows: int, page: int) -> bool:
     return seen != 0
 
 
+@kernel
+def _centre_keys(run: Record, op: Record, task: Task, span: Record) -> None:
+    """Take their mean from a request's keys. No softmax changes, and int8's steps become finer."""
+    start = op.source.width - (2 * op.heads - task.first_head) * task.size
+    for i in range(start, start + task.heads * task.size, LANES):
+        total = splat(0)
+        for row in range(span.first, span.first + span.rows):
+            total = total + load(row_of(run, op.source, row), i)
+        for row in range(span.first, span.first + span.rows):
+            keys = row_of(run, op.source, row)
+            store(keys, i, load(keys, i) - total / span.rows)
+
+
 @inlined
 def _store(run: Record, op: Record, task: Task, row: int, item: int) -> None:
     inner, cell = op.heads * task.size, pointer(run.cells.address, I32)[row]
@@ -206,6 +219,9 @@ def _attend(
         span.slot, heads.start, count, size, width, length, stride, line_of(table, span.slot, I32), keys,
         scratch, mixed, scores, biases + 4 * count * stride, biases,
     )  # fmt: skip
+    # An encoder's keys can share a large offset, as wav2vec 2.0's do. T5, which has a distance bias, needs no help.
+    if op.mode == tape.STORE | tape.MIX and not op.weights and item == 1 and size == width:
+        _centre_keys(run, op, task, span)
     for row in range(span.first, end if op.mode & tape.STORE else 0):
         _store(run, op, task, row, item)
     for first in range(span.first, end if op.mode & (tape.MIX | tape.WATCH) else 0, QUERY_ROWS):
