@@ -29,9 +29,8 @@ class _ConfigLoader(yaml.SafeLoader):
 
 
 def _untagged(loader: yaml.SafeLoader, _: str, node: Any) -> Any:
-    return (loader.construct_mapping if isinstance(node, yaml.MappingNode) else loader.construct_sequence)(
-        node, deep=True
-    )
+    construct = loader.construct_mapping if isinstance(node, yaml.MappingNode) else loader.construct_sequence
+    return construct(node, deep=True)
 
 
 _ConfigLoader.add_multi_constructor("", _untagged)
@@ -39,39 +38,16 @@ _ConfigLoader.add_multi_constructor("", _untagged)
 
 def load(path: Path, runtime: Runtime, beside: Checkpoint | None) -> Checkpoint:
     folder = path.parent if path.is_file() else path
-    version = (folder / "version").read_text().strip() if (folder / "version").exists() else "3"
-    if not version.startswith("3"):
-        raise ModelError(f"Sockeye {version} saved it with MXNet, which is not supported; only Sockeye 3 models are")
-    chosen = "best" if runtime.checkpoint is None else f"{runtime.checkpoint:05d}"
-    parameters = path if path.is_file() and runtime.checkpoint is None else folder / f"params.{chosen}"
-    if not parameters.is_file():
-        raise ModelError(
-            f"{parameters.name} is missing; there are: {', '.join(sorted(p.name for p in folder.glob('params.*')))}"
-        )
-    with reading(folder / "config"):
-        config = yaml.load((folder / "config").read_bytes(), _ConfigLoader)
-    for feature, used in {
-        "LHUC": config.get("lhuc"),
-        "prepended tokens": config["config_decoder"].get("block_prepended_cross_attention"),
-    }.items():
-        if used:
-            raise ModelError(f"a Sockeye model with {feature} is not supported")
-
+    config, parameters = _config(folder), _parameters(folder, path, runtime.checkpoint)
     encoder, decoder = (_stack(side, config[f"config_{side}"]) for side in ("encoder", "decoder"))
     sources, targets = (
         _vocabularies(folder, short, config[f"config_embed_{side}"])
         for short, side in (("src", "source"), ("trg", "target"))
     )
     description = Description(
-        encoder,
-        decoder,
-        len(sources[0]),
-        len(targets[0]),
-        False,
-        late_heads(decoder),
-        len(sources) - 1,
-        len(targets) - 1,
-    )
+        encoder, decoder, len(sources[0]), len(targets[0]),
+        alignment_heads=late_heads(decoder), source_factors=len(sources) - 1, target_factors=len(targets) - 1,
+    )  # fmt: skip
     source, target = [
         DictionaryCodec.for_side(tokens[0], runtime.preprocess, runtime.postprocess, language)
         for tokens, language in ((sources, runtime.source), (targets, runtime.target))
@@ -91,6 +67,28 @@ def load(path: Path, runtime: Runtime, beside: Checkpoint | None) -> Checkpoint:
         length_ratio_layers=(config.get("config_length_task") or {}).get("num_layers", 0),
         details={name: statistics[name] for name in ("length_ratio_mean", "length_ratio_std")},
     )  # fmt: skip
+
+
+def _config(folder: Path) -> Any:
+    version = (folder / "version").read_text().strip() if (folder / "version").exists() else "3"
+    if not version.startswith("3"):
+        raise ModelError(f"Sockeye {version} saved it with MXNet, which is not supported; only Sockeye 3 models are")
+    with reading(folder / "config"):
+        config = yaml.load((folder / "config").read_bytes(), _ConfigLoader)
+    if config.get("lhuc"):
+        raise ModelError("a Sockeye model with LHUC is not supported")
+    if config["config_decoder"].get("block_prepended_cross_attention"):
+        raise ModelError("a Sockeye model with prepended tokens is not supported")
+    return config
+
+
+def _parameters(folder: Path, named: Path, checkpoint: int | None) -> Path:
+    chosen = "best" if checkpoint is None else f"{checkpoint:05d}"
+    parameters = named if named.is_file() and checkpoint is None else folder / f"params.{chosen}"
+    if not parameters.is_file():
+        present = ", ".join(sorted(path.name for path in folder.glob("params.*")))
+        raise ModelError(f"{parameters.name} is missing; there are: {present}")
+    return parameters
 
 
 def _vocabularies(folder: Path, side: str, embedding: Mapping[str, Any]) -> list[list[str]]:
@@ -174,22 +172,16 @@ def _layer(tensors: Tensors, side: str, layer: int, stack: Stack) -> NamedWeight
         plain |= {"self.forget": "autoregr_layer.forget_gate", "self.in": "autoregr_layer.linear"}
     else:
         stacked = tensors[f"{theirs}.{modules['self']}.ff_in.weight"]
-        yield (
-            f"{ours}.self.qkv",
-            Linear(np.concatenate([stacked[:width], _keys_then_values(stacked[width:], stack.heads)])),
-        )
+        qkv = np.concatenate([stacked[:width], _keys_then_values(stacked[width:], stack.heads)])
+        yield f"{ours}.self.qkv", Linear(qkv)
         plain["self.out"] = f"{modules['self']}.ff_out"
     if side == "decoder":
         modules["source"] = "enc_attention"
         plain |= {"source.q": "enc_attention.ff_q", "source.out": "enc_attention.ff_out"}
-        yield (
-            f"{ours}.source.kv",
-            Linear(_keys_then_values(tensors[f"{theirs}.enc_attention.ff_kv.weight"], stack.heads)),
-        )
+        kv = _keys_then_values(tensors[f"{theirs}.enc_attention.ff_kv.weight"], stack.heads)
+        yield f"{ours}.source.kv", Linear(kv)
     for name, their_name in plain.items():
         yield f"{ours}.{name}", tensors.linear(f"{theirs}.{their_name}")
+    side_of_block = "pre" if stack.norm_first else "post"
     for block, module in modules.items():
-        yield (
-            f"{ours}.{block}.norm",
-            tensors.norm(f"{theirs}.{'pre' if stack.norm_first else 'post'}_{module}.layer_norm"),
-        )
+        yield f"{ours}.{block}.norm", tensors.norm(f"{theirs}.{side_of_block}_{module}.layer_norm")

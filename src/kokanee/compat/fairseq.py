@@ -34,12 +34,9 @@ class Session:
     def __init__(self, given: Namespace) -> None:
         paths, settings = flags.load_options(given)
         self.given, self.model = given, load(paths, **settings)
-        self.source, self.target, self.end = (
-            self.model.checkpoint.source,
-            self.model.checkpoint.target,
-            self.model.end_token,
-        )
-        given.source_lang, given.target_lang = self.model.checkpoint.details["languages"]
+        checkpoint = self.model.checkpoint
+        self.source, self.target, self.end = checkpoint.source, checkpoint.target, checkpoint.end_token
+        given.source_lang, given.target_lang = checkpoint.details["languages"]
         self.remove, (self.encode, self.decode) = flags.remover(given), flags.text_steps(given)
         self.search = flags.search_options(given)
         if not given.max_len_a:
@@ -190,10 +187,8 @@ def generate(arguments: Sequence[str], files: Files) -> int:
             if not given.quiet:
                 _write(output, [*lines, *session.hypothesis_lines(result)])
         if scored:
-            _write(
-                output,
-                [f"Generate {given.gen_subset} with beam={given.beam}: {_sacrebleu(texts) if by_library else bleu}"],
-            )
+            summary = _sacrebleu(texts) if by_library else bleu
+            _write(output, [f"Generate {given.gen_subset} with beam={given.beam}: {summary}"])
     return int(session.failures > 0)
 
 

@@ -141,11 +141,10 @@ def translate(arguments: Sequence[str], files: Files) -> int:
 
     def lines() -> Iterator[Line]:
         for number, (text, *factors), fault in _parallel(files, paths):
-            yield (
-                Line(number, fault=fault)
-                if fault
-                else read_line(number, text, factors, given.json_input, len(checkpoint.source_factors))
-            )
+            if fault:
+                yield Line(number, fault=fault)
+            else:
+                yield read_line(number, text, factors, given.json_input, len(checkpoint.source_factors))
 
     with files.output("-" if given.output_type == "align_plot" else given.output, paths) as output:
         for done in translator.model.run(lines(), translator.translate):
@@ -198,8 +197,6 @@ def score(arguments: Sequence[str], files: Files) -> int:
             if fault:
                 complain(number, fault)
                 failures += 1
-            output.write(
-                "\t".join([f"{value:.6f}", *(shown if given.output_type == "pair_with_score" else [""])]).encode()
-                + b"\n"
-            )
+            columns = [f"{value:.6f}", *(shown if given.output_type == "pair_with_score" else [""])]
+            output.write("\t".join(columns).encode() + b"\n")
     return int(failures > 0)
