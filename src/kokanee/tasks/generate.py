@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import islice
 
 import numpy as np
 
@@ -34,7 +33,7 @@ def generate(planner: Planner, source: Source, options: Options, free_pass: bool
         options = replace(options, brevity_ratio=(yield from length_ratio(planner, source)))
     fallback = None
     retries = bool(options.require) and options.match == "words" and not options.samples and not options.search
-    for attempt, terms in islice(_attempts(planner, source, options, retries), retries and not free_pass, None):
+    for attempt, terms in _attempts(planner, source, options, retries, free_pass):
         job, writer = planner.job(source, attempt, terms), Writer(planner, source, attempt)
         job.plan.on_tokens = None if retries else writer.streamer()
         yield [job]
@@ -70,7 +69,7 @@ def length_ratio(planner: Planner, source: Source) -> Steps[float]:
 
 
 def _attempts(
-    planner: Planner, source: Source, options: Options, retries: bool
+    planner: Planner, source: Source, options: Options, retries: bool, free_pass: bool
 ) -> Iterator[tuple[Options, RequiredTerms | None]]:
     if not options.require:
         yield options, None
@@ -80,7 +79,8 @@ def _attempts(
         return
     terms = planner.terms(source, options, anchored=True, in_place=True)
     planner.job(source, options, terms)  # refuses terms that cannot fit before any work is done
-    yield options, None  # most terms are what the model would write anyway
+    if free_pass:
+        yield options, None  # most terms are what the model would write anyway
     # Each bank needs a place in the beam, and the free hypotheses, which find later places, need several.
     beam = max(options.beam, min(WIDEST_PLACEMENT, options.beam + terms.full_bank + 1))
     beam = min(-(-beam // options.groups), MAX_BEAM // options.groups) * options.groups

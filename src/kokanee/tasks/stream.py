@@ -15,7 +15,7 @@ T = TypeVar("T")
 JOBS_PER_THREAD = 320  # enough to keep a batch full
 READ_AHEAD = 32  # inputs read but not yet started
 HELD_RESULTS = 8  # times the jobs in flight: results that may wait behind one slow input
-# The kernels leave Python's caches cold, so ended jobs cost less than half as much when they are taken in groups.
+# The kernels leave Python's caches cold, so ended jobs cost about half as much when they are taken in groups.
 ENDED_TOGETHER = 16
 LONGEST_WAIT = 0.1  # seconds
 

@@ -11,6 +11,7 @@ from kokanee.backends.cpu import sparse, tape
 from kokanee.backends.cpu.emit import LANES
 from kokanee.backends.cpu.logits import row_floats
 from kokanee.backends.cpu.tape import CAUSAL, MIX, OPERATION, STORE, WATCH, padded
+from kokanee.backends.cpu.tiles import DOT_ROWS, DOT_TOKENS
 from kokanee.compiled import address
 from kokanee.errors import ModelError
 
@@ -97,7 +98,7 @@ class Recorder:
                 columns = *out.place[:2], weights[f"shape.{number}"][0]
                 self._add(tape.COMMON, source=x, target=columns, layer=number, **common)
             self._add(tape.LISTED, source=x, target=out, weights=weights["by_token"], extra=weights["columns"])
-            self.scratch_floats = max(self.scratch_floats, padded(1))
+            self.scratch_floats = max(self.scratch_floats, DOT_ROWS * DOT_TOKENS)
         out.flags = tape.SUMMARISE | listable
         return out
 

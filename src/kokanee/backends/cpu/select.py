@@ -15,7 +15,7 @@ from kokanee.backends.cpu.logits import (
     tops_of,
 )
 from kokanee.backends.cpu.sampling import draw
-from kokanee.backends.cpu.shortlist import place_of, shortlist_of, token_at
+from kokanee.backends.cpu.shortlist import COUNT, place_of, shortlist_of, token_at
 from kokanee.backends.cpu.tape import F32, I32, LISTABLE, NORMALISED, SUMMARISE, U8, line_of, padded, round_up, row_of
 from kokanee.backends.cpu.vectors import load, splat, store
 from kokanee.compiled import Pointer, Record, address_of, float32, int64, kernel, pointer
@@ -119,10 +119,10 @@ def select(run: Record, op: Record, row: int, scratch: int) -> None:
         return
     ids, classes = pointer(run.ids.address, I32), pointer(run.classes.address, U8)
     listed = pointer(scratch + 8 * round_up(op.source.width + 1, BLOCK), I32)
-    listed[0] = 0
+    listed[COUNT] = 0
     if op.mode & LISTABLE:
         listed = shortlist_of(run, query.slot)
-    size, logits, heap = int64(listed[0] or op.source.width), row_of(run, op.source, row), pointer(scratch, CHOICE)
+    size, logits, heap = int64(listed[COUNT] or op.source.width), row_of(run, op.source, row), pointer(scratch, CHOICE)
     if not query.repeated:
         _edit(query, ids, listed, classes, logits, size, op.mode, pointer(scratch, F32))
     for place in range(query.ban, query.ban + query.bans):

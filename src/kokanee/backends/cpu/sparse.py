@@ -33,17 +33,18 @@ from kokanee.compiled import Pointer, Record, float32, int32, kernel, pointer, r
 SLAB = ISA.tile_vectors * ALIGN  # output columns whose sums stay in registers
 TOP_LEVEL = 127 if ISA.saturates else 127 + ISA.activation_offset
 REPEATS = 16  # an input that dwarfs the rest is listed several times, so that the rest keep their precision
+SPARE = REPEATS + 16  # entries beyond one per input: the repeats, and room to write several at a time
 HEAD = record(count="i4", scale="f4")  # of a listed row; then each entry's offset in a slab, then each one's level
 
 
 def listed_floats(depth: int) -> int:
-    return 2 + (depth + REPEATS + 16) * 5 // 4
+    return 2 + (depth + SPARE) * 5 // 4
 
 
 @kernel
 def _listed(run: Record, matrix: Record, row: int) -> tuple[Pointer, Pointer, Pointer]:
     start = row_address(run, matrix, row)
-    levels = start + 8 + 4 * (round_up(matrix.width, ALIGN) + REPEATS + 16)
+    levels = start + 8 + 4 * (round_up(matrix.width, ALIGN) + SPARE)
     return pointer(start, HEAD), pointer(start + 8, WORDS), pointer(levels, U8)
 
 
