@@ -23,6 +23,7 @@ from kokanee.paths import cache_folder, source_digest
 
 log = logging.getLogger("kokanee")
 _NUMBER = struct.Struct("<Q")
+_LAYOUT_SOURCES = "backends/*/packing.py", "backends/cpu/isa.py", "backends/cpu/sparse.py"
 
 
 def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed]:
@@ -35,7 +36,7 @@ def packed_weights(checkpoint: Checkpoint, backend: Backend) -> dict[str, Packed
     owner = xxhash.xxh3_64_hexdigest(os.fsencode(checkpoint.files[0].absolute()))
     path = cache_folder() / "weights" / f"{owner}-{backend.layout_name}.packed"
     stamps = [(stat.st_size, stat.st_mtime_ns, stat.st_ctime_ns) for stat in map(os.stat, checkpoint.files)]
-    code = source_digest("checkpoints/**/*.py", "backends/*/packing.py", "backends/cpu/isa.py", "models/description.py")
+    code = source_digest("checkpoints/**/*.py", "models/description.py", *_LAYOUT_SOURCES)
     fingerprint = f"{code} {stamps} {checkpoint.description} {checkpoint.variant}"
     if found := _read(path, fingerprint):
         return found

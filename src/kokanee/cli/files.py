@@ -100,7 +100,7 @@ def read_texts(path: str, encoding: str = "utf-8") -> list[str]:
 
 
 def read_phrases(path: str, encoding: str) -> list[str]:
-    return [phrase for phrase in read_texts(path, encoding) if phrase.strip()]
+    return [phrase for text in read_texts(path, encoding) for phrase in text.split("\r") if phrase.strip()]
 
 
 def _same_file(path: str, other: str) -> bool:

@@ -44,6 +44,7 @@ def _rows(lines: Sequence[str], names: set[str]) -> list[list[str]]:
 
 def match_references(lines: Sequence[str], ids: Sequence[str], name: str) -> list[str]:
     """Each recording's reference: from the line that starts with its name, or else from the line in its place."""
+    lines = [part for line in lines for part in line.split("\r")]
     names = [(id, Path(id).name, Path(id).stem) for id in ids]
     keyed: dict[str, list[tuple[int, str]]] = {}
     for number, row in enumerate(_rows(lines, {each for forms in names for each in forms}), 1):
